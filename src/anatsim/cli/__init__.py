@@ -1,0 +1,57 @@
+"""The `anatsim` command, which is also the worker that the Slicer panels start."""
+
+import argparse
+import json
+import pkgutil
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from anatsim import __version__
+from anatsim.cli import images_arguments, shape_arguments
+from anatsim.cli.command import add_command
+from anatsim.cli.feedback import Terminal, Worker
+from anatsim.errors import Cancelled, InputError
+
+BAD_INPUT = 2
+CANCELLED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="anatsim", description="Compare shape models; find which scans are alike.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    demo = add_command(commands, "demo", "anatsim.cli.demo:run", "run both jobs on generated, synthetic data")
+    demo.add_argument("-o", "--output", metavar="DIR", default="anatsim-demo", help="default: %(default)s")
+    for name, summary, group in [
+        ("shape", "build and compare statistical shape models", shape_arguments),
+        ("images", "find duplicates, mislabelled scans and relatives", images_arguments),
+    ]:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        group.add_commands(subparser.add_subparsers(required=True, metavar="COMMAND"))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    args = build_parser().parse_args(argv)
+    feedback = Worker(args.worker) if args.worker else Terminal()
+    try:
+        with redirect_stdout(sys.stderr):  # stdout holds the result alone, whatever a library prints
+            outcome = pkgutil.resolve_name(args.handler)(args, feedback.progress)
+    except (InputError, OSError) as error:
+        feedback.say("error", str(error))
+        return BAD_INPUT
+    except (Cancelled, KeyboardInterrupt):
+        feedback.say("cancelled", "Finished work is kept.")
+        return CANCELLED
+    finally:
+        feedback.close()
+    for warning in outcome.data.get("warnings", ()):
+        feedback.say("warning", warning)
+    if args.json:
+        print(json.dumps(outcome.data, allow_nan=False, default=lambda array: array.tolist()))
+    else:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(outcome.text.encode(encoding, "backslashreplace").decode(encoding))
+    return 0

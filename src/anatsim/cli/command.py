@@ -1,0 +1,41 @@
+"""What every command has in common."""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A command's result: `data` is printed under --json, `text` otherwise. `data["warnings"]` goes to stderr too."""
+
+    data: dict[str, Any]
+    text: str
+
+
+def add_command(commands: Commands, name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+    """Declare a command. `handler` names a function (args, progress) -> Outcome as "module:function".
+
+    It is imported only when the command runs, which keeps --help instant.
+    """
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument("--worker", metavar="CANCEL_FILE", help=argparse.SUPPRESS)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    """An argument type: an int or a float, finite and above zero."""
+
+    def number(text: str) -> Any:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a number above zero")
+        return value
+
+    return number

@@ -1,0 +1,21 @@
+"""The one callback through which long functions report progress and are cancelled."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+Progress = Callable[[str, int, int], None]
+"""Called with (stage, steps done, steps in all; 0 if unknown). It cancels by raising `anatsim.Cancelled`."""
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """The default callback: show nothing, never cancel."""
+
+
+def track(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
+    """Iterate over `items`, reporting each as one step."""
+    for done, item in enumerate(items):
+        progress(stage, done, len(items))
+        yield item
+    progress(stage, len(items), len(items))

@@ -1,0 +1,82 @@
+"""A report: one self-contained HTML page, with its tables as CSV and its plots as files beside it."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from anatsim import __version__
+from anatsim.output import OutputFolder
+from anatsim.tables import Table
+
+SHOWN_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG image with its caption. With a `name` it is also saved as NAME.png, and a plot as NAME.svg too."""
+
+    png: bytes
+    caption: str
+    name: str = ""
+    svg: bytes = b""
+
+    @classmethod
+    def of(cls, figure: Figure, caption: str, name: str = "") -> "Picture":
+        return cls(_render(figure, "png"), caption, name, _render(figure, "svg") if name else b"")
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it: paragraphs of plain text, pictures and tables, in order."""
+
+    title: str
+    parts: Sequence[str | Picture | Table]
+
+
+def new_figure(width: float = 7.0, height: float = 4.2) -> Figure:
+    """An empty figure, sized in inches, that needs no display."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def plain(text: str) -> str:
+    """A user's text for a plot label, which matplotlib would otherwise read as mathematics between dollar signs."""
+    return text.replace("$", r"\$")
+
+
+def write_report(
+    folder: OutputFolder, title: str, lead: Sequence[str], sections: Sequence[Section], warnings: Sequence[str] = ()
+) -> Path:
+    """Write report.html, which opens with the `lead` paragraphs, and the files of its tables and named pictures."""
+    for part in (part for section in sections for part in section.parts):
+        if isinstance(part, Table):
+            folder.write(f"{part.name}.csv", part.to_csv())
+        elif isinstance(part, Picture) and part.name:
+            folder.write(f"{part.name}.png", part.png)
+            if part.svg:
+                folder.write(f"{part.name}.svg", part.svg)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("anatsim.report", "."), autoescape=True)
+    environment.filters.update(cell=_cell, base64=lambda data: base64.b64encode(data).decode())
+    page = environment.get_template("page.html").render(
+        title=title, lead=lead, sections=sections, warnings=warnings, version=__version__, shown_rows=SHOWN_ROWS
+    )
+    return folder.write("report.html", page)
+
+
+def _render(figure: Figure, file_format: str) -> bytes:
+    out = io.BytesIO()
+    figure.savefig(out, format=file_format, dpi=130)
+    return out.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
