@@ -1,0 +1,191 @@
+"""Reading and writing surface meshes, with Slicer's convention for RAS and LPS."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkPoints, vtkStringOutputWindow
+from vtkmodules.vtkCommonDataModel import VTK_TRIANGLE, vtkCellArray, vtkPolyData
+from vtkmodules.vtkIOLegacy import vtkPolyDataReader, vtkPolyDataWriter, vtkUnstructuredGridReader
+
+from anatsim.errors import InputError
+from anatsim.shape.population import MAX_FILE_BYTES, MAX_POINTS, RAS_TO_LPS, Shape, check_size, no_triangles
+from anatsim.text import read_text
+
+STRUCTURE_ARRAY = "Structure"
+_HEADER_BYTES = 4096
+
+
+def read_mesh(path: str | Path) -> Shape:
+    """Read a .vtk, .vtp, .ply, .stl or .obj file, keeping its point order. It is LPS unless tagged SPACE=RAS."""
+    path = Path(path)
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB. Use a coarser mesh.")
+    with path.open("rb") as stream:
+        header = stream.read(_HEADER_BYTES)
+    ras = b"SPACE=RAS" in header
+    if path.suffix.lower() == ".obj":
+        shape = _read_obj(path)
+    else:
+        _check_claims(path, header)
+        data = _read_with_vtk(path, header)
+        space = data.GetFieldData().GetAbstractArray("SPACE")
+        ras = ras or (space is not None and space.GetVariantValue(0).ToString() == "RAS")
+        shape = shape_of(data)
+    return Shape(shape.points * RAS_TO_LPS, shape.triangles, shape.structures) if ras else shape
+
+
+def shape_of(data: Any) -> Shape:
+    """The points, triangles and structures of a vtkPolyData or vtkUnstructuredGrid, in its own coordinates."""
+    labels = data.GetPointData().GetArray(STRUCTURE_ARRAY)
+    return Shape(
+        vtk_to_numpy(data.GetPoints().GetData()).astype(float),
+        _triangles_of(data),
+        None if labels is None else vtk_to_numpy(labels).astype(np.int64),
+    )
+
+
+def polydata(
+    points: np.ndarray, triangles: np.ndarray | None, point_arrays: Mapping[str, np.ndarray] | None = None
+) -> vtkPolyData:
+    """A vtkPolyData of `points` (n, 3) and `triangles` (t, 3). Without triangles, each point is a vertex cell."""
+    data, vertices, cells = vtkPolyData(), vtkPoints(), vtkCellArray()
+    vertices.SetData(numpy_to_vtk(np.ascontiguousarray(points), deep=True))
+    data.SetPoints(vertices)
+    corners = triangles if triangles is not None and len(triangles) else np.arange(len(points))[:, None]
+    offsets = np.arange(0, corners.size + 1, corners.shape[1])
+    cells.SetData(*(numpy_to_vtkIdTypeArray(ids.astype(np.int64).ravel(), deep=True) for ids in (offsets, corners)))
+    (data.SetPolys if corners is triangles else data.SetVerts)(cells)
+    for name, values in (point_arrays or {}).items():
+        array = numpy_to_vtk(values.astype(np.int32 if values.dtype.kind in "iub" else float), deep=True)
+        array.SetName(name)
+        data.GetPointData().AddArray(array)
+    return data
+
+
+def write_mesh(
+    path: str | Path,
+    points: np.ndarray,
+    triangles: np.ndarray | None,
+    point_arrays: Mapping[str, np.ndarray] | None = None,
+) -> None:
+    """Write LPS `points` (n, 3) and `triangles` (t, 3) as binary legacy .vtk polydata, tagged SPACE=LPS."""
+    writer = vtkPolyDataWriter()
+    writer.SetInputData(polydata(points, triangles, point_arrays))
+    writer.SetHeader("anatsim output. SPACE=LPS")
+    writer.SetFileTypeToBinary()
+    writer.SetFileVersion(42)  # tools built on VTK 8 or on ITK cannot read 5.1
+    writer.SetFileName(str(path))
+    if not writer.Write() or writer.GetErrorCode():
+        raise OSError(f"{path}: could not be written. Check the folder and the free space.")
+
+
+def _check_claims(path: Path, header: bytes) -> None:
+    """VTK allocates whatever a header claims, and fills a short binary file's missing part with rubbish."""
+    size = path.stat().st_size
+    for claim in re.findall(rb'(?:POINTS|element vertex|NumberOfPoints=")\s*(\d{1,30})', header):
+        check_size(path, 1, int(claim))
+    faces = [int(claim) for claim in re.findall(rb'(?:element face|NumberOfPolys=")\s*(\d{1,30})', header)]
+    if path.suffix.lower() == ".stl" and b"facet" not in header.lower():
+        faces = [int.from_bytes(header[80:84], "little")]
+        if 84 + 50 * faces[0] > size:
+            raise InputError(f"{path}: shorter than its header says. Copy or export it again.")
+    if max(faces, default=0) > 4 * MAX_POINTS:
+        raise InputError(f"{path}: more faces than the limit of {4 * MAX_POINTS:,}. Use a coarser mesh.")
+
+
+def _read_with_vtk(path: Path, header: bytes) -> Any:
+    reader: Any
+    match path.suffix.lower():
+        case ".vtp":
+            from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
+
+            reader = vtkXMLPolyDataReader()
+        case ".ply":
+            from vtkmodules.vtkIOPLY import vtkPLYReader
+
+            reader = vtkPLYReader()
+            reader.DuplicatePointsForFaceTextureOff()
+        case ".stl":
+            from vtkmodules.vtkIOGeometry import vtkSTLReader
+
+            reader = vtkSTLReader()
+        case _:
+            reader = vtkUnstructuredGridReader() if b"UNSTRUCTURED_GRID" in header else vtkPolyDataReader()
+            reader.ReadAllScalarsOn()
+    reader.SetFileName(str(path))
+    with _vtk_messages() as messages:
+        reader.Update()
+    data = reader.GetOutput()
+    if re.search(r"(?i)error|premature|unexpected", messages.GetOutput().replace(str(path), "")) or not (
+        data and data.GetNumberOfPoints()
+    ):
+        raise InputError(f"{path}: not a complete {path.suffix} mesh. Copy or export it again.")
+    return data
+
+
+@contextmanager
+def _vtk_messages() -> Iterator[vtkStringOutputWindow]:
+    """VTK's readers report a damaged file only in the output window."""
+    previous, window = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    vtkOutputWindow.SetInstance(window)
+    try:
+        yield window
+    finally:
+        vtkOutputWindow.SetInstance(previous)
+
+
+def _triangles_of(data: Any) -> np.ndarray:
+    if not isinstance(data, vtkPolyData):
+        if not data.GetNumberOfCells() or not data.IsHomogeneous() or data.GetCellType(0) != VTK_TRIANGLE:
+            return no_triangles()
+        return _fans(*_cell_arrays(data.GetCells()))
+    triangles = _fans(*_cell_arrays(data.GetPolys()))
+    if data.GetNumberOfStrips():
+        pieces = vtkCellArray()
+        offsets, corners = _cell_arrays(data.GetStrips())
+        for strip in np.split(corners, offsets[1:-1]):
+            for i in range(len(strip) - 2):
+                pieces.InsertNextCell(3, [strip[i + i % 2], strip[i + 1 - i % 2], strip[i + 2]])
+        triangles = np.concatenate([triangles, _fans(*_cell_arrays(pieces))])
+    return triangles
+
+
+def _cell_arrays(cells: vtkCellArray) -> tuple[np.ndarray, np.ndarray]:
+    return vtk_to_numpy(cells.GetOffsetsArray()), vtk_to_numpy(cells.GetConnectivityArray()).astype(np.int64)
+
+
+def _fans(offsets: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Split polygons into triangles by their numbering alone, so that corresponding meshes are split alike."""
+    counts = np.maximum(np.diff(offsets) - 2, 0)
+    if len(corners) == 3 * len(counts) and (counts == 1).all():
+        return corners.reshape(-1, 3)
+    first = np.repeat(offsets[:-1], counts)
+    step = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return corners[np.stack([first, first + step + 1, first + step + 2], axis=1)]
+
+
+def _read_obj(path: Path) -> Shape:
+    """VTK's own reader renumbers the points of a file that has normals or texture coordinates."""
+    points: list[list[str]] = []
+    corners: list[int] = []
+    offsets = [0]
+    try:
+        for line in read_text(path, MAX_FILE_BYTES).splitlines():
+            kind, *fields = line.partition("#")[0].split() or [""]
+            if kind == "v":
+                points.append(fields[:3])
+            elif kind == "f":
+                indices = (int(field.partition("/")[0]) for field in fields)
+                corners += [index - 1 if index >= 0 else len(points) + index for index in indices]
+                offsets.append(len(corners))
+        triangles = _fans(np.array(offsets), np.array(corners, np.int64))
+        return Shape(np.array(points, float).reshape(len(points), 3), triangles)
+    except InputError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: not a valid .obj mesh ({error}). Export it again.") from error
