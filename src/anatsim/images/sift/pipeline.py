@@ -1,0 +1,108 @@
+"""The stages in order: octave by octave, slab by slab and level by level, with each step shared among threads."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anatsim.images.features import BRIGHT, DESCRIPTOR_LENGTH, ROTATED, Features
+from anatsim.images.sift import layout, patches, pyramid
+from anatsim.images.sift.descriptor import describe
+from anatsim.images.sift.extrema import Keypoints, find_keypoints
+from anatsim.images.sift.orientation import find_frames
+
+MIN_SIDE = 19
+"""The smallest patch does not fit in a shorter octave."""
+
+PLANES_PER_TASK = 32
+KEYPOINTS_PER_TASK = 64
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+
+NO_FEATURES = Features(
+    *(np.empty((0, *shape), np.float32) for shape in [(3,), (), (3, 3), (3,)]),
+    np.empty(0, np.uint8),
+    np.empty((0, DESCRIPTOR_LENGTH), np.uint8),
+)
+
+
+@dataclass(frozen=True)
+class _Slab:
+    """Some `planes` of an octave's `array`, the same `with_halo`, and whether the array is the scan itself."""
+
+    array: np.ndarray
+    planes: range
+    with_halo: range
+    is_scan: bool
+
+
+def run(array: np.ndarray, threads: int) -> Features:
+    """The features of a (k, j, i) array, in its voxels, ordered by octave, level, polarity and then position."""
+    groups = defaultdict(list)
+    octave = 0
+    with ThreadPoolExecutor(threads) as pool:
+        each: Map = pool.map if threads > 1 else map  # type: ignore[assignment]
+        while min(array.shape) >= MIN_SIDE:
+            halved = np.empty([side // 2 for side in array.shape], np.float32)
+            for planes, with_halo in layout.slabs(array.shape):
+                for level, found in _search_slab(_Slab(array, planes, with_halo, octave == 0), halved, each):
+                    found = replace(found, positions=found.positions * 2**octave, scales=found.scales * 2**octave)
+                    for polarity in (0, BRIGHT):
+                        groups[octave, level, polarity].append(found[found.flags & BRIGHT == polarity])
+            array, octave = halved, octave + 1
+    return _join([NO_FEATURES, *(part for key in sorted(groups) for part in groups[key])])
+
+
+def _search_slab(slab: _Slab, halved: np.ndarray, each: Map) -> Iterator[tuple[int, Features]]:
+    """Yield a slab's features with the number of their level, and fill its part of the next octave."""
+    first, source = slab.with_halo.start, slab.array[slab.with_halo.start : slab.with_halo.stop]
+    # The newest level is last; the oldest is overwritten by the next.
+    levels = [np.zeros(layout.stored_shape(source.shape), np.float32) for _ in range(layout.LEVELS_HELD)]
+    layout.interior(levels[-1])[:] = source
+    for newest in range(0 if slab.is_scan else 1, len(pyramid.SIGMAS)):
+        levels.append(levels.pop(0))
+        list(each(partial(pyramid.blur, levels[-2], levels[-1], pyramid.TAPS[newest]), _split(range(len(source)))))
+        if newest == 3:
+            pyramid.halve(levels[-1], slab.planes.start - first, halved[slab.planes.start // 2 : slab.planes.stop // 2])
+        if newest >= 3:
+            find = partial(find_keypoints, levels, pyramid.SIGMAS[newest - 3 : newest], first)
+            keypoints = _join(list(each(find, _split(slab.planes))))
+            keypoints = keypoints[patches.clear_of_border(keypoints, slab.array.shape)]
+            starts = range(0, len(keypoints.scales), KEYPOINTS_PER_TASK)
+            batches = [keypoints[start : start + KEYPOINTS_PER_TASK] for start in starts]
+            yield newest - 2, _join([NO_FEATURES, *each(partial(_describe_keypoints, levels[1], first), batches)])
+
+
+def _describe_keypoints(level: np.ndarray, first_plane: int, keypoints: Keypoints) -> Features:
+    """For each keypoint that is a blob: its unrotated row, and then a row for each of its frames."""
+    upright = patches.patch_gradients(level, first_plane, keypoints, np.eye(3))
+    moments = patches.moments(upright)
+    blobs = patches.is_blob(moments)
+    keypoints, upright = keypoints[blobs], upright[blobs]
+    eigenvalues, eigenvectors = np.linalg.eigh(moments[blobs])
+    owners, frames = find_frames(upright.take(patches.BALL, axis=2))
+    rotated = patches.patch_gradients(level, first_plane, keypoints[owners], frames)
+    rows = np.concatenate([np.arange(len(upright)), owners])
+    return Features(
+        keypoints.positions[rows],
+        keypoints.scales[rows],
+        np.concatenate([eigenvectors[:, :, ::-1], frames], dtype=np.float32),
+        eigenvalues[rows, ::-1].astype(np.float32),
+        (BRIGHT * keypoints.bright[rows] + ROTATED * (np.arange(len(rows)) >= len(upright))).astype(np.uint8),
+        np.concatenate([describe(upright), describe(rotated)]),
+    )[np.argsort(rows, kind="stable")]
+
+
+def _split(planes: range) -> list[range]:
+    return [planes[start : start + PLANES_PER_TASK] for start in range(0, len(planes), PLANES_PER_TASK)]
+
+
+def _join(parts: list[Any]) -> Any:
+    """Concatenate dataclasses of parallel arrays."""
+    return type(parts[0])(
+        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(parts[0]))
+    )

@@ -1,0 +1,78 @@
+"""The Gaussian scale space: separable blurs with zero padding, and halving from one octave to the next."""
+
+import numpy as np
+from numba import uintp
+
+from anatsim.images.sift.kernel import helper, kernel
+from anatsim.images.sift.layout import MARGIN
+
+SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
+"""The blur of an octave's six levels, in its own voxels."""
+
+INPUT_SIGMA = 0.5
+"""The blur that a scan is assumed to have already."""
+
+
+def gaussian_taps(sigma: float) -> np.ndarray:
+    """Weights at offsets 0, 1, ... of a Gaussian, cut where it holds 99 % of its sum and then scaled to sum to 1."""
+    taps = np.exp(-0.5 * (np.arange(4 * MARGIN) / sigma) ** 2)
+    sums = 2 * np.cumsum(taps) - taps[0]
+    radius = np.argmax(sums > 0.99 * sums[-1])
+    return (taps[: radius + 1] / sums[radius]).astype(np.float32)
+
+
+TAPS = [gaussian_taps(sigma) for sigma in np.sqrt(np.diff(SIGMAS**2, prepend=INPUT_SIGMA**2))]
+"""``TAPS[n]`` makes level n from the one before it; ``TAPS[0]`` from the scan."""
+
+
+def blur(source: np.ndarray, target: np.ndarray, taps: np.ndarray, planes: range) -> None:
+    """Blur some planes of one stored level into another."""
+    _, height, width = source.shape
+    scratch = np.zeros((2, (height + 2 * MARGIN) * width), np.float32)
+    _blur(source.ravel(), target.ravel(), height, width, tuple(taps), planes.start, planes.stop, *scratch)
+
+
+@helper
+def _convolve(source: np.ndarray, start: int, stride: int, taps: tuple, target: np.ndarray, to: int, size: int) -> None:
+    # Unsigned indices spare numba's test for negative ones, which would keep the loop from being vectorised.
+    for n in range(size):
+        total = taps[0] * source[uintp(start + n)]
+        for t in range(1, len(taps)):
+            total += taps[t] * (source[uintp(start + n - t * stride)] + source[uintp(start + n + t * stride)])
+        target[uintp(to + n)] = total
+
+
+@kernel
+def _blur(
+    source: np.ndarray,
+    target: np.ndarray,
+    height: int,
+    width: int,
+    taps: tuple,
+    start: int,
+    stop: int,
+    along_k: np.ndarray,
+    along_j: np.ndarray,
+) -> None:
+    size, first = height * width, MARGIN * width
+    for k in range(start + MARGIN, stop + MARGIN):
+        _convolve(source, k * size, size, taps, along_k, first, size)
+        _convolve(along_k, first, width, taps, along_j, first, size)
+        _convolve(along_j, first, np.intp(1), taps, target, k * size, size)
+        for j in range(1, height + 1):
+            for i in range(MARGIN):
+                target[uintp(k * size + j * width - MARGIN + i)] = 0
+
+
+@kernel
+def halve(level: np.ndarray, start: int, halved: np.ndarray) -> None:
+    """Fill `halved` with the means of 2 x 2 x 2 blocks of a stored level, from its plane `start` on."""
+    for k in range(halved.shape[0]):
+        for j in range(halved.shape[1]):
+            for i in range(halved.shape[2]):
+                total = np.float32(0)
+                for n in range(8):
+                    total += level[
+                        uintp(MARGIN + start + 2 * k + n // 4), uintp(2 * j + n // 2 % 2), uintp(2 * i + n % 2)
+                    ]
+                halved[k, j, i] = total * np.float32(0.125)
