@@ -119,7 +119,7 @@ def _check_size(extent: np.ndarray, finest: float, spacing: float) -> None:
         if advised > coarsest:
             raise InputError(f"{described} and has too few voxels to hold features at any --spacing. Use a 3D scan.")
         raise InputError(
-            f"{described}, too small for a spacing of {spacing:g} mm. Use --spacing {advised:g}, in a library of its own."
+            f"{described}, too small for a spacing of {spacing:g} mm. Use --spacing {advised:g}, in a new library."
         )
     if (extent / spacing).prod() > MAX_GRID_VOXELS:
         advised = float(f"{1.1 * (extent.prod() / MAX_GRID_VOXELS) ** (1 / 3):.2g}")

@@ -7,8 +7,8 @@ import numpy as np
 
 from anatsim.images import resample
 from anatsim.images.features import Features
-from anatsim.images.sift.placement import place
 from anatsim.images.sift import layout
+from anatsim.images.sift.placement import place
 from anatsim.images.volume import Volume
 
 _FIXED_BYTES = 300 << 20

@@ -70,14 +70,15 @@ def _difference(fine: np.ndarray, coarse: np.ndarray, at: int) -> float:
 
 @helper
 def _screen(fine: np.ndarray, coarse: np.ndarray, first: int, width: int, size: int, marks: np.ndarray) -> None:
-    """Mark the voxels of one plane that lie above or below their four nearest neighbours in it. This vectorises."""
+    """Mark the voxels of one plane that lie above or below their six nearest neighbours. This loop vectorises."""
     for n in range(width, size - width):
         at = first + n
         centre = _difference(fine, coarse, at)
-        a, b = _difference(fine, coarse, at - 1), _difference(fine, coarse, at + 1)
-        c, d = _difference(fine, coarse, at - width), _difference(fine, coarse, at + width)
-        above = (centre > a) & (centre > b) & (centre > c) & (centre > d)
-        below = (centre < a) & (centre < b) & (centre < c) & (centre < d)
+        above = below = True
+        for step in (np.intp(1), width, size):
+            before, after = _difference(fine, coarse, at - step), _difference(fine, coarse, at + step)
+            above &= (centre > before) & (centre > after)
+            below &= (centre < before) & (centre < after)
         marks[uintp(n)] = above | below
 
 
@@ -85,10 +86,6 @@ def _screen(fine: np.ndarray, coarse: np.ndarray, first: int, width: int, size: 
 def _is_extremum(levels: tuple, at: int, width: int, size: int) -> bool:
     centre = _difference(levels[1], levels[2], at)
     sign = 1 if centre > _difference(levels[1], levels[2], at + 1) else -1
-    # Most candidates fail against the next planes, which are in the cache.
-    for step in (-size, size):
-        if not sign * (centre - _difference(levels[1], levels[2], at + step)) > 0:
-            return False
     contrast = 0.0
     for level in (1, 0, 2):
         for n in range(27):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
 _KERNELS: list[Any] = []
 
 
@@ -17,13 +17,18 @@ def kernel(function: Callable[..., Any]) -> Any:
     Numba notices edits to the kernel's own file only, so a kernel calls nothing from another file.
     Kernels fill arrays that the caller gives them: allocating inside one multiplies the time to compile it.
     """
-    _KERNELS.append(numba.njit(cache=True, fastmath={"contract"}, _nrt=False, **_OPTIONS)(function))
+    _KERNELS.append(numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     return _KERNELS[-1]
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, fastmath={"contract"}, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+
+
+def summing_helper(function: Callable[..., Any]) -> Any:
+    """Compile a helper whose sums may be taken in any order, so that they can be vectorised."""
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "fastmath": {"contract", "reassoc"}})(function)
 
 
 def all_cached() -> bool:

@@ -18,15 +18,14 @@ _PLANE = _ROW**2
 _CELLS = (BINS + 3) * _PLANE
 """The cube is stored flat, from cell _PLANE on, with a spare cell after each row and a spare row after each plane."""
 
-_INNER = np.zeros((BINS + 3, _ROW, _ROW), np.bool_)
-_INNER[2:BINS, 1 : BINS - 1, 1 : BINS - 1] = True
-_INNER = _INNER.ravel()
+_INNER = np.zeros(_CELLS, np.bool_)
+_INNER.reshape(-1, _ROW, _ROW)[2:BINS, 1 : BINS - 1, 1 : BINS - 1] = True
 _NEIGHBOURS = np.delete((np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ (_PLANE, _ROW, 1), 13)
 _SIDE_TAP, _CENTRE_TAP = np.float32(0.106507), np.float32(0.786986)
 
 
 def find_frames(gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (n, 3, samples) gradients: each frame's keypoint (m,), and the right-handed frames (m, 3, 3), axes as rows."""
+    """Each frame's keypoint (m,) and the right-handed frames (m, 3, 3), axes as rows, of (n, 3, samples) gradients."""
     keypoints, first = _peak_directions(gradients, np.zeros((len(gradients), 3), np.float32), FIRST_AXIS_SHARE)
     chosen, second = _peak_directions(gradients[keypoints], first, SECOND_AXIS_SHARE)
     keypoints, first = keypoints[chosen], first[chosen]
@@ -43,7 +42,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _peak_directions(gradients: np.ndarray, across: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest directions of each set of gradients, less their parts along `across`: each one's set, and itself."""
+    """The commonest directions in each set of gradients, less their parts along `across`: (their sets, directions)."""
     histograms = np.zeros((len(gradients), _CELLS), np.float32)
     found = np.empty(len(gradients) * 5**3, np.intp)
     scratch = np.empty((4, gradients.shape[2]), np.float32), np.zeros(_CELLS, np.float32), np.zeros(_CELLS, np.bool_)

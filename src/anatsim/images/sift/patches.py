@@ -4,7 +4,7 @@ import numpy as np
 from numba import uintp
 
 from anatsim.images.sift.extrema import Keypoints
-from anatsim.images.sift.kernel import helper, kernel
+from anatsim.images.sift.kernel import helper, kernel, summing_helper
 from anatsim.images.sift.layout import MARGIN
 
 SIDE = 11
@@ -13,7 +13,7 @@ STEP = 0.4
 """From one sample to the next, in scales."""
 
 MAX_ELONGATION = 140
-"""The limit on (l1 + l2 + l3)^3 / (l1 l2 l3) for the moments' eigenvalues. A sphere has 27; edges and tubes exceed it."""
+"""The limit on (l1 + l2 + l3)^3 / (l1 l2 l3) for the moments' eigenvalues. A sphere has 27, an edge far more."""
 
 OFFSETS = np.ascontiguousarray(np.indices((SIDE,) * 3).reshape(3, -1)[::-1] - SIDE // 2, np.float32)
 """(3, SAMPLES): each sample's steps from the centre along the patch's three axes, the first fastest."""
@@ -35,9 +35,9 @@ def patch_gradients(level: np.ndarray, first_plane: int, keypoints: Keypoints, f
     """
     steps = (STEP * keypoints.scales[:, None, None] * frames).astype(np.float32)
     gradients = np.empty((len(steps), 3, SAMPLES), np.float32)
-    cells, fractions = np.empty((3, SAMPLES), np.int32), np.empty((4, SAMPLES), np.float32)
+    scratch = np.empty(SAMPLES, np.intp), np.empty((4, SAMPLES), np.float32), np.empty((4, 2 * SAMPLES), np.float32)
     patch = np.zeros(SAMPLES + 2 * SIDE**2, np.float32)
-    _gradients(level.ravel(), level.shape, first_plane, keypoints.positions, steps, cells, fractions, patch, gradients)
+    _gradients(level.ravel(), level.shape, first_plane, keypoints.positions, steps, *scratch, patch, gradients)
     return gradients
 
 
@@ -54,26 +54,61 @@ def is_blob(moments: np.ndarray) -> np.ndarray:
 
 
 @helper
-def _locate(centre: float, steps: np.ndarray, low: int, high: int, cells: np.ndarray, fractions: np.ndarray) -> None:
-    """Along one image axis: the voxel before each sample and the way from it to the next, clamped to low..high."""
-    a, b, c = steps[0], steps[1], steps[2]
-    first, last = np.float32(low), np.float32(high)
-    for n in range(SAMPLES):
-        index = centre + (a * OFFSETS[0, n] + b * OFFSETS[1, n] + c * OFFSETS[2, n]) - np.float32(0.5)
-        cell = np.floor(index)
-        cell = first if cell < first else last - np.float32(1) if cell >= last else cell
-        cells[n] = np.int32(cell)
-        fractions[n] = index - cell
+def _split(index: np.float32, first: np.float32, last: np.float32) -> tuple[np.int32, np.float32]:
+    """The voxel before an index that is clamped to first..last, and the way from it to the next."""
+    index = first if index < first else index
+    index = last if index > last else index
+    cell = np.int32(index)
+    return cell, index - np.float32(cell)
 
 
 @helper
-def _mix(a: float, b: float, fraction: float) -> float:
+def _locate(
+    shape: tuple, first_plane: int, centre: np.ndarray, steps: np.ndarray, cells: np.ndarray, weights: np.ndarray
+) -> None:
+    """Fill in each sample's first voxel in the flat level, its three fractions, and whether it reads anything."""
+    depth, height, width = shape
+    zero, half = np.float32(0), np.float32(0.5)
+    last_i, last_j = np.float32(width - MARGIN - 1), np.float32(height - 1)
+    first_k, last_k = np.float32(first_plane), np.float32(first_plane + depth - 2 * MARGIN - 1)
+    x0, xa, xb, xc = centre[0] - half, steps[0, 0], steps[1, 0], steps[2, 0]
+    y0, ya, yb, yc = centre[1] - half, steps[0, 1], steps[1, 1], steps[2, 1]
+    z0, za, zb, zc = centre[2] - half, steps[0, 2], steps[1, 2], steps[2, 2]
+    for n in range(SAMPLES):
+        a, b, c = OFFSETS[0, n], OFFSETS[1, n], OFFSETS[2, n]
+        x = x0 + (a * xa + b * xb + c * xc)
+        i, weights[0, n] = _split(x, zero, last_i)
+        j, weights[1, n] = _split(y0 + (a * ya + b * yb + c * yc), zero, last_j)
+        k, weights[2, n] = _split(z0 + (a * za + b * zb + c * zc), first_k, last_k)
+        # As in featExtract, a sample beyond the first axis reads zero, while the other two are clamped.
+        weights[3, n] = (x >= -half) & (x < last_i + half)
+        cells[n] = ((k - first_plane + MARGIN) * height + j) * width + i
+
+
+@helper
+def _mix(a: np.float32, b: np.float32, fraction: np.float32) -> np.float32:
     return a + fraction * (b - a)
 
 
 @helper
-def _clamp(fraction: float) -> float:
-    return np.float32(0) if fraction < 0 else np.float32(1) if fraction > 1 else fraction
+def _normalise(patch: np.ndarray) -> None:
+    """Give the samples zero mean and unit length."""
+    mean = np.float32(_sums(patch)[0] / SAMPLES)
+    for n in range(SAMPLES):
+        patch[n] -= mean
+    squares = _sums(patch)[1]
+    gain = np.float32(1 / np.sqrt(squares) if squares > 1e-70 else 0)
+    for n in range(SAMPLES):
+        patch[n] *= gain
+
+
+@summing_helper
+def _sums(patch: np.ndarray) -> tuple[float, float]:
+    total = squares = 0.0
+    for n in range(SAMPLES):
+        value = np.float64(patch[n])
+        total, squares = total + value, squares + value * value
+    return total, squares
 
 
 @kernel
@@ -84,40 +119,30 @@ def _gradients(
     positions: np.ndarray,
     steps: np.ndarray,
     cells: np.ndarray,
-    fractions: np.ndarray,
-    patch: np.ndarray,
+    weights: np.ndarray,
+    corners: np.ndarray,
+    padded: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
-    depth, height, width = shape
-    size, pad = height * width, SIDE**2
-    lows = (0, 0, first_plane)
-    highs = (width - MARGIN - 1, height - 1, first_plane + depth - 2 * MARGIN - 1)
+    width, size, pad = shape[2], shape[1] * shape[2], SIDE**2
+    patch = padded[pad:]
     for row in range(len(positions)):
-        for axis in range(3):
-            _locate(positions[row, axis], steps[row, :, axis], lows[axis], highs[axis], cells[axis], fractions[axis])
-        total = 0.0
+        _locate(shape, first_plane, positions[row], steps[row], cells, weights)
+        # Only this loop reads scattered voxels; the arithmetic is kept out of it, so that it can be vectorised.
         for n in range(SAMPLES):
-            at = (cells[2, n] - first_plane + MARGIN) * size + cells[1, n] * width + cells[0, n]
-            x, y, z = _clamp(fractions[0, n]), _clamp(fractions[1, n]), _clamp(fractions[2, n])
-            a = _mix(level[uintp(at)], level[uintp(at + 1)], x)
-            b = _mix(level[uintp(at + width)], level[uintp(at + width + 1)], x)
-            c = _mix(level[uintp(at + size)], level[uintp(at + size + 1)], x)
-            d = _mix(level[uintp(at + size + width)], level[uintp(at + size + width + 1)], x)
-            # As in featExtract, a sample beyond the first axis reads zero, while the other two are clamped.
-            value = _mix(_mix(a, b, y), _mix(c, d, y), z) if -0.5 <= fractions[0, n] < 1.5 else np.float32(0)
-            patch[pad + n] = value
-            total += value
-        mean, squares = np.float32(total / SAMPLES), 0.0
-        for n in range(pad, pad + SAMPLES):
-            patch[n] -= mean
-            squares += np.float64(patch[n]) ** 2
-        gain = np.float32(1 / np.sqrt(squares)) if squares > 1e-70 else np.float32(0)
-        for n in range(pad, pad + SAMPLES):
-            patch[n] *= gain
+            for edge in range(4):
+                at = cells[n] + (edge >> 1) * size + (edge & 1) * width
+                corners[edge, 2 * n], corners[edge, 2 * n + 1] = level[uintp(at)], level[uintp(at + 1)]
         for n in range(SAMPLES):
-            gradients[row, 0, n] = patch[pad + n + 1] - patch[pad + n - 1]
-            gradients[row, 1, n] = patch[pad + n + SIDE] - patch[pad + n - SIDE]
-            gradients[row, 2, n] = patch[pad + n + pad] - patch[n]
+            x, y, z = weights[0, n], weights[1, n], weights[2, n]
+            a, b = _mix(corners[0, 2 * n], corners[0, 2 * n + 1], x), _mix(corners[1, 2 * n], corners[1, 2 * n + 1], x)
+            c, d = _mix(corners[2, 2 * n], corners[2, 2 * n + 1], x), _mix(corners[3, 2 * n], corners[3, 2 * n + 1], x)
+            patch[n] = weights[3, n] * _mix(_mix(a, b, y), _mix(c, d, y), z)
+        _normalise(patch)
+        for n in range(SAMPLES):
+            gradients[row, 0, n] = padded[pad + n + 1] - padded[pad + n - 1]
+            gradients[row, 1, n] = padded[pad + n + SIDE] - padded[pad + n - SIDE]
+            gradients[row, 2, n] = padded[pad + n + pad] - padded[n]
 
 
 @kernel
@@ -127,5 +152,5 @@ def _moments(gradients: np.ndarray, sums: np.ndarray) -> None:
         for n in BALL:
             x, y, z = gradients[row, 0, n], gradients[row, 1, n], gradients[row, 2, n]
             xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
-        for n, total in enumerate((xx, xy, xz, xy, yy, yz, xz, yz, zz)):
-            sums[row, n // 3, n % 3] = total
+        for entry, total in enumerate((xx, xy, xz, xy, yy, yz, xz, yz, zz)):
+            sums[row, entry // 3, entry % 3] = total

@@ -24,7 +24,10 @@ KEYPOINTS_PER_TASK = 64
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 NO_FEATURES = Features(
-    *(np.empty((0, *shape), np.float32) for shape in [(3,), (), (3, 3), (3,)]),
+    np.empty((0, 3), np.float32),
+    np.empty(0, np.float32),
+    np.empty((0, 3, 3), np.float32),
+    np.empty((0, 3), np.float32),
     np.empty(0, np.uint8),
     np.empty((0, DESCRIPTOR_LENGTH), np.uint8),
 )

@@ -8,10 +8,11 @@ from anatsim.images.features import ROTATED, Features
 
 
 def transform(features: Features, affine: np.ndarray) -> Features:
-    """Features under a (4, 4) map with orthogonal axes. Descriptors stay, so a reflection leaves frames left-handed."""
+    """Features under a (4, 4) map; frames take its orthogonal part. A reflection leaves them left-handed."""
     linear = affine[:3, :3]
     lengths = np.linalg.norm(linear, axis=0)
-    turn = (linear / lengths).astype(np.float32)
+    left, _, right = np.linalg.svd(linear / lengths)
+    turn = (left @ right).astype(np.float32)
     frames = features.frames @ turn.T
     # An unrotated row holds eigenvectors as columns.
     unrotated = features.flags & ROTATED == 0

@@ -1,0 +1,237 @@
+"""The .key text files of featExtract, read into LPS millimetres and our handedness, and written."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from anatsim.errors import InputError
+from anatsim.images.features import BRIGHT, DESCRIPTOR_LENGTH, MIRROR, ROTATED, Features
+from anatsim.images.resample import standard_shape, turn_to_ras
+from anatsim.images.sift.placement import place, transform
+from anatsim.images.volume import Volume
+from anatsim.output import replacing
+from anatsim.text import read_text
+
+VERSION = 1
+"""Of our files, whose first line is `_SIGNATURE` and this number."""
+
+_SIGNATURE = "# featExtract 1.1 format, written by anatsim, key version"
+_COLUMNS = (
+    "Scale-space location[x y z scale] orientation[o11 o12 o13 o21 o22 o23 o31 o32 o32] "
+    "2nd moment eigenvalues[e1 e2 e3] info flag[i1] descriptor[d1 .. d64]"
+)
+_REALS = 16
+_FIELDS = _REALS + 1 + DESCRIPTOR_LENGTH
+_NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
+_SWAP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_LPS_DIRECTIONS = dict(zip("LPSRAI", np.vstack([np.eye(3), -np.eye(3)]), strict=True))
+_AGAIN = "Copy or extract it again."
+
+
+@dataclass(frozen=True)
+class _Header:
+    """`matrix` (4, 4) takes voxels to RAS; it is None where positions are in voxels."""
+
+    ours: bool
+    voxel_size: np.ndarray
+    matrix: np.ndarray | None
+
+
+def read_key(path: str | Path, axis_order: str | None = None) -> Features:
+    """The features of a .key file in LPS millimetres, as if they had been extracted in RAS axis order.
+
+    `axis_order` names the directions in which the scan's three array axes run, such as "RAS" or "LAS". It is needed,
+    and used, only where the file does not say: the first voxel then lies at the origin.
+    """
+    lines = read_text(path).splitlines()
+    try:
+        header, count, start = _parse_header(lines)
+        return _to_lps(_parse_rows(lines, start, count), header, axis_order)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write_key(
+    path: str | Path, features: Features, volume: Volume | None = None, *, spacing: float = 1.0, as_stored: bool = False
+) -> None:
+    """Write the result of `extract` in RAS millimetres, or with `as_stored` that of `extract_array` in voxels.
+
+    `volume` and `spacing` are what the features came from; they serve the header's lines on the grid.
+    """
+    lines = [f"{_SIGNATURE} {VERSION}"]
+    if volume is not None:
+        shape = volume.array.shape if as_stored else standard_shape(volume.array.shape, volume.affine, spacing)
+        voxel_size = volume.spacing if as_stored else [spacing] * 3
+        lines.append("# Extraction Voxel Resolution (ijk) : {} {} {}".format(*shape[::-1]))
+        lines.append("# Extraction Voxel Size (mm)  (ijk) : {:f} {:f} {:f}".format(*voxel_size))
+    space = "voxels:" if as_stored else "millimeters (RAS) :"
+    lines.append(f"# Feature Coordinate Space: {space} {' '.join(map(str, np.eye(4).ravel()))}")
+    lines += [f"Features: {len(features)}", _COLUMNS]
+    if not as_stored:
+        features = transform(features, _SWAP_RAS_LPS)
+    reals = np.column_stack([features.positions, features.scales, features.frames.reshape(-1, 9), features.eigenvalues])
+    integers = np.column_stack([features.flags, features.descriptors])
+    row = "%f\t" * _REALS + "%d\t" * (_FIELDS - _REALS)
+    lines += [row % (*left, *right) for left, right in zip(reals.tolist(), integers.tolist(), strict=True)]
+    with replacing(path, _is_ours) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", encoding="ascii", newline="\n")
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(_SIGNATURE)) == _SIGNATURE.encode()
+
+
+def _parse_header(lines: list[str]) -> tuple[_Header, int, int]:
+    """The header, the number of rows that it announces, and the index of the line after it."""
+    end = next((n for n, line in enumerate(lines) if "scale-space location" in " ".join(line.lower().split())), 0)
+    text = "\n".join(" ".join(line.lower().split()) for line in lines[:end])
+    count = re.search(r"^\W*features ?:\W*(\d{1,12})\b", text, re.MULTILINE)
+    if count is None:
+        raise InputError(
+            "not a .key file: it lacks the lines 'Features: N' and 'Scale-space location'. Check the file."
+        )
+    version = re.search(r"written by anatsim\W+key version (\d{1,9})", text)
+    if version and int(version[1]) > VERSION:
+        raise InputError("written by a newer anatsim. Update anatsim to read it.")
+    voxel_size = _numbers_after("voxel size", text, 3)
+    if voxel_size is not None and voxel_size.min() <= 0:
+        raise InputError(f"its header's voxel size is not positive. {_AGAIN}")
+    matrix = None
+    if re.search("coordinate space(?!\\W*voxels)", text):
+        matrix = _numbers_after("millimeters", text, 16)
+        if matrix is None or not np.linalg.cond(matrix.reshape(4, 4)[:3, :3]) < 1e3:
+            raise InputError(f"its header's coordinate space is neither voxels nor a usable matrix. {_AGAIN}")
+        matrix = np.vstack([matrix.reshape(4, 4)[:3], [0, 0, 0, 1]])
+    return _Header(bool(version), np.ones(3) if voxel_size is None else voxel_size, matrix), int(count[1]), end + 1
+
+
+def _numbers_after(name: str, text: str, count: int) -> np.ndarray | None:
+    line = re.search(f"{name}.*", text)
+    if line is None:
+        return None
+    numbers = np.array([float(number.replace(",", ".")) for number in re.findall(_NUMBER, line[0])])
+    if len(numbers) != count or not np.isfinite(numbers).all():
+        raise InputError(f"its header's '{name}' line should hold {count} numbers. {_AGAIN}")
+    return numbers
+
+
+def _parse_rows(lines: list[str], start: int, count: int) -> Features:
+    rows = {n: line for n, line in enumerate(lines[start:], start + 1) if line.strip(' \t,;"\x1a')}
+    if len(rows) != count:
+        raise InputError(f"its header announces {count} rows, but it holds {len(rows)}. {_AGAIN}")
+    reals, integers = _parse_numbers(rows)
+    ranks = integers[:, 1:]
+    faults = {
+        "a value that is not a finite number": ~np.isfinite(reals).all(axis=1),
+        "a scale that is not positive": reals[:, 3] <= 0,
+        "a descriptor that is not the ranks 0 to 63, each once": (
+            np.bitwise_or.reduce(np.uint64(1) << ranks.astype(np.uint64), axis=1) != np.uint64(2**64 - 1)
+        ),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            raise InputError(f"line {list(rows)[found.argmax()]} has {fault}. {_AGAIN}")
+    flags = (integers[:, 0] & (BRIGHT | ROTATED)).astype(np.uint8)
+    frames = reals[:, 4:13].reshape(-1, 3, 3)
+    return Features(reals[:, :3], reals[:, 3].copy(), frames, reals[:, 13:].copy(), flags, ranks.astype(np.uint8))
+
+
+def _parse_numbers(rows: dict[int, str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's reals and integers, from its text by line number."""
+    record = np.dtype([("reals", np.float32, _REALS), ("integers", np.uint32, _FIELDS - _REALS)])
+    try:
+        table = np.loadtxt(list(rows.values()), record, comments=None, ndmin=1) if rows else np.empty(0, record)
+    except ValueError:
+        with np.errstate(over="ignore"):
+            table = np.array([_parse_edited_row(number, line) for number, line in rows.items()], record)
+    return table["reals"], table["integers"]
+
+
+def _parse_edited_row(number: int, line: str) -> tuple[list[float], list[float]]:
+    """A row that a spreadsheet or script saved: with other separators, quotes, decimal commas or ranks as reals."""
+    fields = line.replace('"', " ").replace(";", " ").split()
+    if len(fields) != _FIELDS:
+        fields = " ".join(fields).replace(",", " ").split()
+    if len(fields) != _FIELDS:
+        raise InputError(f"line {number} has {len(fields)} values, not {_FIELDS}. {_AGAIN}")
+    try:
+        values = [float(field.strip(",").replace(",", ".")) for field in fields]
+    except ValueError as error:
+        raise InputError(f"line {number}: {str(error)[:80]}. {_AGAIN}") from None
+    if not all(value.is_integer() and 0 <= value < 2**32 for value in values[_REALS:]):
+        raise InputError(f"line {number} has a flag or rank that is not a whole number from 0 up. {_AGAIN}")
+    return values[:_REALS], values[_REALS:]
+
+
+def _to_lps(features: Features, header: _Header, axis_order: str | None) -> Features:
+    matrix = header.matrix
+    if matrix is not None and header.ours:
+        return transform(features, _SWAP_RAS_LPS)
+    if matrix is not None:
+        features = _to_voxels(features, matrix)
+    if (np.linalg.det(features.rotated().frames) < -0.5).sum() > len(features.rotated()) / 2:
+        raise InputError(f"its frames are mirrored in a way that its header does not explain. {_AGAIN}")
+    if matrix is None:
+        affine = _declared_affine(axis_order, header.voxel_size, "its positions are in voxels")
+    elif np.array_equal(matrix, np.diag(np.abs(np.diag(matrix)))):
+        # What featExtract writes for a scan whose header has no such matrix: the voxel size, and nothing else.
+        affine = _declared_affine(axis_order, np.diag(matrix)[:3], "its matrix holds only the voxel size")
+    else:
+        affine = _SWAP_RAS_LPS @ matrix
+    return _as_if_ras(place(features, affine), turn_to_ras(affine[:3, :3]))
+
+
+def _to_voxels(features: Features, matrix: np.ndarray) -> Features:
+    """Undo featExtract's -w, which maps positions without taking off their half voxel, and turns every frame's rows."""
+    lengths = np.linalg.norm(matrix[:3, :3], axis=1)
+    return replace(
+        features,
+        positions=(features.positions - matrix[:3, 3]) @ np.linalg.inv(matrix[:3, :3]).T,
+        scales=features.scales / lengths.mean(),
+        frames=(features.frames @ np.linalg.inv(matrix[:3, :3] / lengths[:, None]).T).astype(np.float32),
+    )
+
+
+def _declared_affine(axis_order: str | None, voxel_size: np.ndarray, cause: str) -> np.ndarray:
+    if axis_order is None:
+        raise InputError(
+            f"{cause}, so left cannot be told from right. "
+            "Give the directions of the scan's array axes with --axis-order, such as RAS or LAS."
+        )
+    axes = np.array([_LPS_DIRECTIONS.get(letter, np.zeros(3)) for letter in axis_order.strip().upper()]).T
+    if axes.shape != (3, 3) or not np.linalg.det(axes):
+        raise InputError(f"'{axis_order}' is no axis order. Give --axis-order one each of R or L, A or P, and S or I.")
+    affine = np.eye(4)
+    affine[:3, :3] = axes * voxel_size
+    return affine
+
+
+def _as_if_ras(features: Features, turn: np.ndarray) -> Features:
+    """The rows that the same scan would have given, had its array axes first been permuted and flipped by `turn`."""
+    if np.array_equal(turn, np.eye(3)):
+        return features
+    rotated = features.flags & ROTATED != 0
+    frames, descriptors = features.frames.copy(), features.descriptors.copy()
+    # An element is a cell and a direction: each a corner of the cube, numbered by three bits.
+    corners = 2 * (np.arange(8)[:, None] >> np.arange(3) & 1) - 1
+    cells, directions = (corners @ turn.T > 0) @ [1, 2, 4], (corners[:, ::-1] @ turn.T > 0) @ [4, 2, 1]
+    descriptors[~rotated] = _permute_bins(descriptors[~rotated], (8 * cells[:, None] + directions).ravel())
+    if np.linalg.det(turn) < 0:
+        frames[rotated, 2] *= -1
+        descriptors[rotated] = _permute_bins(descriptors[rotated], MIRROR)
+    return replace(features, frames=frames, descriptors=descriptors)
+
+
+def _permute_bins(descriptors: np.ndarray, elements: np.ndarray) -> np.ndarray:
+    """``descriptors[:, elements]``, but with the empty bins ranked by their new places, as the extractor ranks them.
+
+    The empty bins are the lowest ranks, for as long as their places ascend.
+    """
+    places = np.argsort(descriptors, axis=1, kind="stable").astype(np.uint8)
+    count = 1 + (places[:, 1:] < places[:, :-1]).argmax(axis=1).astype(np.uint8)
+    permuted = descriptors[:, elements]
+    empty = permuted < count[:, None]
+    return np.where(empty, empty.cumsum(axis=1, dtype=np.uint8) - 1, permuted)
