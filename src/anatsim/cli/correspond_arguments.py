@@ -23,6 +23,7 @@ def add_command_to(commands: Commands) -> None:
         metavar="L",
         nargs="+",
         action="extend",
+        type=_label,
         default=[],
         help="label values or Slicer segment names; each is one structure"
         " (default: every label that most of the subjects have)",
@@ -39,4 +40,22 @@ def add_command_to(commands: Commands) -> None:
         default=[],
         help="files or folders of the other side of the body, which are mirrored left to right and pooled",
     )
+    parser.add_argument(
+        "--mirror-label",
+        metavar="L",
+        nargs="+",
+        action="extend",
+        type=_label,
+        default=[],
+        help="the other side's labels, in the order of --label; without --mirror, each file then gives both sides",
+    )
+    parser.add_argument(
+        "--same-pose",
+        action="store_true",
+        help="trust that all subjects lay alike in the scanner; for shapes too symmetric to show their pose",
+    )
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="gets METHOD/SUBJECT.vtk and report.html")
+
+
+def _label(text: str) -> int | str:
+    return int(text) if text.removeprefix("-").isdecimal() else text
