@@ -21,8 +21,10 @@ TOLERANCE = 1e-3
 """Relative errors of spacing, and shears, below this come from rounding in headers."""
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
-_AIR = (-1050, -950)
-_BELOW_AIR = -1100
+_AIR = -1000.0
+_BELOW_AIR = -1100.0
+
+_Taps = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -121,25 +123,31 @@ def _check_size(extent: np.ndarray, finest: float, spacing: float) -> None:
         raise InputError(
             f"{described}, too small for a spacing of {spacing:g} mm. Use --spacing {advised:g}, in a new library."
         )
-    if (extent / spacing).prod() > MAX_GRID_VOXELS:
-        advised = float(f"{1.1 * (extent.prod() / MAX_GRID_VOXELS) ** (1 / 3):.2g}")
+    finest_allowed = np.cbrt(extent).prod() / np.cbrt(MAX_GRID_VOXELS)
+    if spacing < finest_allowed:
+        advised = float(f"{1.1 * finest_allowed:.2g}")
         raise InputError(
             f"{described}, which at a spacing of {spacing:g} mm passes the limit of {MAX_GRID_VOXELS:,} voxels. "
             f"Check the units in its header, or use --spacing {advised:g} or more."
         )
 
 
+def _is_padded_ct(array: np.ndarray) -> bool:
+    """Whether many voxels share one value far below air, and few lie between: a CT scanner's fill around its view."""
+    sample = array[::4, ::4, ::4].astype(np.float32)
+    below = sample[sample < _BELOW_AIR]
+    if below.size < 0.005 * sample.size:
+        return False
+    between = np.count_nonzero(below > np.median(below) + 50)
+    return between < 0.1 * min(below.size, sample.size - below.size)
+
+
 def _levels(array: np.ndarray) -> tuple[float, float]:
     """The background's value, and the value to which lower ones are raised.
 
-    The background is the commonest value on the volume's faces, or their median if none is common. CT scanners pad
-    around their field of view with a value far below air, and that edge is no anatomy: there, air is the floor.
+    The background is the commonest value on the volume's faces, or their median if none is common.
     """
-    sample = array[::4, ::4, ::4]
-    air = sample[(sample > _AIR[0]) & (sample < _AIR[1])]
-    below = sample[sample < _BELOW_AIR]
-    padded = below.size > 0.005 * sample.size and air.size > 0.02 * sample.size and np.median(below) <= below.min() + 1
-    floor = float(np.median(air)) if padded else -math.inf
+    floor = _AIR if _is_padded_ct(array) else -math.inf
     faces = np.concatenate([np.moveaxis(array, axis, 0)[end].ravel() for axis in range(3) for end in (0, -1)])
     values, counts = np.unique(faces, return_counts=True)
     common = counts.max() >= 0.05 * faces.size
@@ -172,15 +180,10 @@ def _resample(source: np.ndarray, steps: np.ndarray, target: np.ndarray, backgro
         return _interpolate(_interpolate(values, along_j, 0), along_i, 1)
 
     for result, indices, weights in zip(target, across[0].T, across[1].T, strict=True):
-        parts = [
-            plane(index) if weight == 1 else weight * plane(index)
-            for index, weight in zip(indices, weights, strict=True)
-            if weight
-        ]
-        result[:] = sum(parts[1:], parts[0]) if parts else 0
-
-
-_Taps = tuple[np.ndarray, np.ndarray]
+        result[:] = 0
+        for index, weight in zip(indices, weights, strict=True):
+            if weight:
+                result += weight * plane(index)
 
 
 def _taps(positions: np.ndarray, count: int, step: float) -> _Taps:

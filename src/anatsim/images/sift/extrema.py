@@ -8,8 +8,11 @@ from numba import uintp
 from anatsim.images.sift.kernel import helper, kernel
 from anatsim.images.sift.layout import MARGIN
 
-ROUNDING_NOISE = 2.0**-18
-"""Differences that vary by less than this share of the intensity (32 units of float32's last place) are flat."""
+LOCAL_NOISE = 2.0**-18
+"""Differences that vary by less than this share of the intensity there are flat, but for the blur's rounding."""
+
+SCAN_NOISE = 2.0**-23
+"""The same as a share of the scan's bright values, for the rounding that other programs leave in a background."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,14 @@ class Keypoints:
         return Keypoints(self.positions[rows], self.scales[rows], self.bright[rows])
 
 
-def find_keypoints(levels: list[np.ndarray], sigmas: np.ndarray, first_plane: int, planes: range) -> Keypoints:
+def noise_floor(scan: np.ndarray) -> float:
+    """The contrast that an extremum must exceed anywhere in this scan."""
+    return SCAN_NOISE * float(np.quantile(np.abs(scan[::4, ::4, ::4].astype(np.float32)), 0.999))
+
+
+def find_keypoints(
+    levels: list[np.ndarray], sigmas: np.ndarray, noise: float, first_plane: int, planes: range
+) -> Keypoints:
     """The voxels that lie above or below all 80 neighbours, in the middle difference of four stored levels.
 
     `sigmas` are those of the first three levels. The levels begin at the octave's plane `first_plane`.
@@ -43,7 +53,7 @@ def find_keypoints(levels: list[np.ndarray], sigmas: np.ndarray, first_plane: in
     # No two maxima touch, nor two minima.
     found = np.empty((len(planes) + 1) * (height + 1) * width // 4, np.intp)
     start = planes.start - first_plane + MARGIN
-    count = _search(flat, height, width, start, start + len(planes), marks.view(np.uint8), marks, found)
+    count = _search(flat, height, width, start, start + len(planes), noise, marks.view(np.uint8), marks, found)
     at = found[:count]
 
     def difference(level: int, offset: int = 0) -> np.ndarray:
@@ -83,7 +93,7 @@ def _screen(fine: np.ndarray, coarse: np.ndarray, first: int, width: int, size: 
 
 
 @helper
-def _is_extremum(levels: tuple, at: int, width: int, size: int) -> bool:
+def _is_extremum(levels: tuple, at: int, width: int, size: int, noise: float) -> bool:
     centre = _difference(levels[1], levels[2], at)
     sign = 1 if centre > _difference(levels[1], levels[2], at + 1) else -1
     contrast = 0.0
@@ -95,7 +105,7 @@ def _is_extremum(levels: tuple, at: int, width: int, size: int) -> bool:
                 return False
             if lead > contrast:
                 contrast = lead
-    return contrast > ROUNDING_NOISE * abs(levels[1][at])
+    return contrast > noise + LOCAL_NOISE * abs(levels[1][at])
 
 
 @kernel
@@ -105,6 +115,7 @@ def _search(
     width: int,
     start: int,
     stop: int,
+    noise: float,
     marks: np.ndarray,
     eight_marks: np.ndarray,
     found: np.ndarray,
@@ -118,7 +129,7 @@ def _search(
                     if (
                         marks[n]
                         and 0 < n % width < width - MARGIN - 1
-                        and _is_extremum(levels, k * size + n, width, size)
+                        and _is_extremum(levels, k * size + n, width, size, noise)
                     ):
                         found[count] = k * size + n
                         count += 1

@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
 
+# Without numba's runtime, nothing can be allocated, and views of arrays cost no reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
+_njit: Any = partial(numba.njit, **_OPTIONS)
 _KERNELS: list[Any] = []
 
 
@@ -15,20 +18,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and its code is kept on disk.
 
     Numba notices edits to the kernel's own file only, so a kernel calls nothing from another file.
-    Kernels fill arrays that the caller gives them: allocating inside one multiplies the time to compile it.
+    Kernels fill arrays that the caller gives them, which also keeps them quick to compile.
     """
-    _KERNELS.append(numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    _KERNELS.append(_njit(function, cache=True, nogil=True))
     return _KERNELS[-1]
 
 
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+helper = partial(_njit, no_cpython_wrapper=True)
+"""Compile a function that only kernels call."""
 
-
-def summing_helper(function: Callable[..., Any]) -> Any:
-    """Compile a helper whose sums may be taken in any order, so that they can be vectorised."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "fastmath": {"contract", "reassoc"}})(function)
+summing_helper = partial(helper, fastmath={"contract", "reassoc"})
+"""The same, where sums may be taken in any order, so that they can be vectorised."""
 
 
 def all_cached() -> bool:

@@ -12,14 +12,14 @@ import numpy as np
 from anatsim.images.features import BRIGHT, DESCRIPTOR_LENGTH, ROTATED, Features
 from anatsim.images.sift import layout, patches, pyramid
 from anatsim.images.sift.descriptor import describe
-from anatsim.images.sift.extrema import Keypoints, find_keypoints
+from anatsim.images.sift.extrema import Keypoints, find_keypoints, noise_floor
 from anatsim.images.sift.orientation import find_frames
 
 MIN_SIDE = 19
 """The smallest patch does not fit in a shorter octave."""
 
 PLANES_PER_TASK = 32
-KEYPOINTS_PER_TASK = 64
+KEYPOINTS_PER_TASK = 128
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
@@ -35,29 +35,32 @@ NO_FEATURES = Features(
 
 @dataclass(frozen=True)
 class _Slab:
-    """Some `planes` of an octave's `array`, the same `with_halo`, and whether the array is the scan itself."""
+    """Some `planes` of an octave's `array`, the same `with_halo`, whether the array is the scan, and its noise."""
 
     array: np.ndarray
     planes: range
     with_halo: range
     is_scan: bool
+    noise: float
 
 
 def run(array: np.ndarray, threads: int) -> Features:
     """The features of a (k, j, i) array, in its voxels, ordered by octave, level, polarity and then position."""
+    if min(array.shape) < MIN_SIDE:
+        return NO_FEATURES
     groups = defaultdict(list)
-    octave = 0
+    octave, noise = 0, noise_floor(array)
     with ThreadPoolExecutor(threads) as pool:
         each: Map = pool.map if threads > 1 else map  # type: ignore[assignment]
         while min(array.shape) >= MIN_SIDE:
             halved = np.empty([side // 2 for side in array.shape], np.float32)
             for planes, with_halo in layout.slabs(array.shape):
-                for level, found in _search_slab(_Slab(array, planes, with_halo, octave == 0), halved, each):
+                for level, found in _search_slab(_Slab(array, planes, with_halo, octave == 0, noise), halved, each):
                     found = replace(found, positions=found.positions * 2**octave, scales=found.scales * 2**octave)
                     for polarity in (0, BRIGHT):
                         groups[octave, level, polarity].append(found[found.flags & BRIGHT == polarity])
             array, octave = halved, octave + 1
-    return _join([NO_FEATURES, *(part for key in sorted(groups) for part in groups[key])])
+    return _join([part for key in sorted(groups) for part in groups[key]])
 
 
 def _search_slab(slab: _Slab, halved: np.ndarray, each: Map) -> Iterator[tuple[int, Features]]:
@@ -72,7 +75,7 @@ def _search_slab(slab: _Slab, halved: np.ndarray, each: Map) -> Iterator[tuple[i
         if newest == 3:
             pyramid.halve(levels[-1], slab.planes.start - first, halved[slab.planes.start // 2 : slab.planes.stop // 2])
         if newest >= 3:
-            find = partial(find_keypoints, levels, pyramid.SIGMAS[newest - 3 : newest], first)
+            find = partial(find_keypoints, levels, pyramid.SIGMAS[newest - 3 : newest], slab.noise, first)
             keypoints = _join(list(each(find, _split(slab.planes))))
             keypoints = keypoints[patches.clear_of_border(keypoints, slab.array.shape)]
             starts = range(0, len(keypoints.scales), KEYPOINTS_PER_TASK)
