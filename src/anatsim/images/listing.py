@@ -1,0 +1,119 @@
+"""Listing the files under the paths that a user gives, each once."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from anatsim.errors import InputError
+from anatsim.images.dicom.database import DATABASE_NAME, list_database
+from anatsim.progress import Progress
+
+
+@dataclass(frozen=True, order=True)
+class Skipped:
+    """Something that was left out: its path, with the part in brackets if only a part; and why, with the cure."""
+
+    source: str
+    reason: str
+
+
+class Listing:
+    """The files under some paths. Folders are resolved; a link to a file keeps its own name, which labels may use.
+
+    Attributes
+    ----------
+    named : the files that were given one by one.
+    expected : those, and the files that a database lists: it is worth a word if they are no images.
+    """
+
+    def __init__(self, paths: Iterable[str | Path], series: Collection[str] | None, progress: Progress) -> None:
+        self.named: set[str] = set()
+        self.expected: set[str] = set()
+        self.skipped: list[Skipped] = []
+        self._by_target: dict[str, tuple[bool, str]] = {}
+        self._visited: set[str] = set()
+        self._real_folder = cache(os.path.realpath)
+        given = [Path(path).expanduser().absolute() for path in paths]
+        for path in given:
+            if not os.path.exists(path):
+                raise InputError(f"{path}: no such file or folder. Check the path.")
+        for path in given:
+            if os.path.isfile(path / DATABASE_NAME):
+                self._add_database(path / DATABASE_NAME, series)
+            elif path.is_dir():
+                self._add_tree(os.path.realpath(path), progress)
+            elif path.suffix.lower() == ".sql":
+                self._add_database(path, series)
+            else:
+                self.named.add(self._add_file(str(_header_for(path))))
+        self.expected |= self.named
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(path for _, path in self._by_target.values())
+
+    def add_neighbours(self, paths: Iterable[str]) -> list[str]:
+        """List the other files in the folders of these. Returns those that are new."""
+        before = set(self._by_target)
+        for folder in {os.path.dirname(path) for path in paths}:
+            self._add_folder(folder)
+        return sorted(path for target, (_, path) in self._by_target.items() if target not in before)
+
+    def _add_file(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        path = os.path.join(self._real_folder(folder), name)
+        self._remember(path, os.path.islink(path))
+        return path
+
+    def _remember(self, path: str, is_link: bool) -> None:
+        target = os.path.realpath(path) if is_link else path
+        if is_link and "/annex/objects/" in target.replace("\\", "/"):
+            target = path  # git-annex stores equal files once. They are the very duplicates that an audit looks for.
+        self._by_target[target] = min((is_link, path), self._by_target.get(target, (is_link, path)))
+
+    def _add_database(self, database: Path, series: Collection[str] | None) -> None:
+        database = database.parent.resolve() / database.name
+        try:
+            files, problems = list_database(database, series)
+        except InputError as error:
+            self.skipped.append(Skipped(str(database), str(error)))
+            return
+        self.expected.update(map(self._add_file, files))
+        self.skipped += (Skipped(f"{database} (series {uid})", reason) for uid, reason in problems.items())
+
+    def _add_tree(self, root: str, progress: Progress) -> None:
+        pending = [root]
+        while pending:
+            folder = pending.pop()
+            if folder not in self._visited:
+                self._visited.add(folder)
+                progress("Listing files", len(self._by_target), 0)
+                pending += self._add_folder(folder)
+
+    def _add_folder(self, folder: str) -> list[str]:
+        """Returns its subfolders. Hidden entries, such as .git, .DS_Store and ._ files, are passed over."""
+        subfolders = []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.startswith(".") or entry.name == "__MACOSX":
+                        continue
+                    if entry.is_symlink() and not os.path.exists(entry.path):
+                        self._remember(entry.path, True)
+                    elif entry.is_dir():
+                        subfolders.append(os.path.realpath(entry.path))
+                    elif entry.is_file():
+                        self._remember(entry.path, entry.is_symlink())
+        except OSError as error:
+            self.skipped.append(
+                Skipped(folder, f"the folder cannot be read ({error.strerror}). Check its permissions.")
+            )
+        return subfolders
+
+
+def _header_for(path: Path) -> Path:
+    """The .hdr of an .img file; any other file itself."""
+    header = path.with_name(path.name.removesuffix(".gz").removesuffix(".img") + ".hdr")
+    return header if path.name.endswith((".img", ".img.gz")) and header.exists() else path

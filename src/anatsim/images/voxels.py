@@ -1,0 +1,105 @@
+"""The limits and the clean-up that every scan gets, whatever its format."""
+
+import math
+
+import numpy as np
+
+from anatsim.errors import InputError
+
+MAX_VOXELS = 1 << 31
+MAX_EXTENT_MM = 5000.0
+AIR = -1000
+"""In Hounsfield units."""
+
+_BELOW_AIR = -1100
+_SAMPLE_SIZE = 50_000
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a (k, j, i) shape that is no volume, or past the limit."""
+    size = " x ".join(map(str, shape[::-1]))
+    if min(shape) < 2:
+        raise InputError(f"a single slice ({size} voxels), not a volume. Give a 3D scan.")
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(
+            f"{size} voxels, past the limit of {MAX_VOXELS:,}. If that size is true, crop or downsample it."
+        )
+
+
+def check_affine(shape: tuple[int, ...], affine: np.ndarray) -> None:
+    """Refuse a geometry that no scan of this (k, j, i) shape can have."""
+    if not handedness(affine):
+        raise InputError(
+            "its voxel size or axis directions are zero or not numbers. Convert it again from the original."
+        )
+    extent = max(np.linalg.norm(affine[:3, :3], axis=0) * shape[::-1])
+    if extent > MAX_EXTENT_MM:
+        raise InputError(f"its header makes it {extent / 1000:.4g} m across. Correct its voxel size or units.")
+
+
+def handedness(affine: np.ndarray) -> int:
+    """1 or -1; 0 if the axes do not span a volume."""
+    if not np.isfinite(affine).all():
+        return 0
+    axes = affine[:3, :3]
+    volume = np.linalg.det(axes)
+    return int(np.sign(volume)) if abs(volume) > 0.01 * np.linalg.norm(axes, axis=0).prod() else 0
+
+
+def make_finite(array: np.ndarray) -> None:
+    """Replace NaN and infinities, in place, by the lowest finite value: they mark what lies outside a mask."""
+    if array.dtype.kind == "f" and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        finite = np.isfinite(array)
+        array[~finite] = array.min(where=finite, initial=np.inf) if finite.any() else 0
+
+
+def fill_ct_padding(array: np.ndarray, known_ct: bool) -> None:
+    """Replace by air, in place, the constant far below air with which scanners surround their field of view.
+
+    Its rim would otherwise be the strongest edge in the scan, and the same in everyone. Where the modality is
+    unknown, a CT is recognised by its air.
+    """
+    sample = array.ravel()[_sample_indices(array.size)]
+    lowest = sample.min()
+    if float(lowest) >= _BELOW_AIR or np.mean(sample == lowest) < 0.01:
+        return
+    if known_ct or np.mean(abs(sample[sample != lowest].astype(float) - AIR) < 50) > 0.05:
+        for plane in array:
+            plane[plane < _BELOW_AIR] = AIR
+
+
+def check_content(array: np.ndarray) -> None:
+    """Refuse a blank image or a label map."""
+    lowest, highest = array.min(), array.max()
+    if lowest == highest:
+        raise InputError(f"blank: every voxel is {lowest:g}. Check the export.")
+    if _is_label_map(array, lowest, highest):
+        raise InputError(
+            "a label map or mask (flat regions of a few values), not a scan. Give the scan it was drawn on."
+        )
+
+
+def _is_label_map(array: np.ndarray, lowest: float, highest: float) -> bool:
+    flat = array.ravel()
+    where = _sample_indices(flat.size)
+    values, counts = np.unique(flat[where], return_counts=True)
+    if len(values) > 2000:
+        return False
+    background = values[counts.argmax()]
+    if counts.max() > 0.98 * len(where):  # Too little foreground in the sample: look at all of it.
+        where = np.flatnonzero(flat != background)
+        where = where[_sample_indices(len(where))]
+        values = np.unique(flat[where])
+    if len(values) <= 8:
+        return True
+    # A windowed scan is flat too where it saturates, so the extremes do not count.
+    where = where[~np.isin(flat[where], (background, lowest, highest))]
+    steps = (1, array.shape[2], array.shape[1] * array.shape[2])
+    alike = [np.mean(flat[where] == flat[where - step]) for step in steps]
+    return min(alike) > 0.5 and np.mean(alike) > 0.7
+
+
+def _sample_indices(size: int) -> np.ndarray:
+    if size <= _SAMPLE_SIZE:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLE_SIZE))
