@@ -108,7 +108,8 @@ def _itk_header(path: Path, as_stored: bool) -> FileHeader:
     reader = _itk_reader(path)
     reader.ReadImageInformation()
     rank, components = reader.GetDimension(), reader.GetNumberOfComponents()
-    i, j, k, *rest = [*reader.GetSize(), 1, 1]
+    size: list[int] = [*reader.GetSize(), 1, 1]
+    i, j, k, *rest = size
     voxels.check_size((k, j, i))
     pixel = sitk.Image([1, 1], reader.GetPixelID())
     is_complex = "complex" in pixel.GetPixelIDTypeAsString()

@@ -55,10 +55,10 @@ class Source:
     slices : where a DICOM volume's slices are.
     """
 
-    path: Path
+    path: str
     part: str
     label: str
-    files: tuple[Path, ...]
+    files: tuple[str, ...]
     stamp: str
     nbytes: int
     shape: tuple[int, ...] | None = None
@@ -69,7 +69,7 @@ class Source:
     @property
     def is_key(self) -> bool:
         """Whether it holds features rather than voxels."""
-        return not self.slices and self.path.suffix.lower() == ".key"
+        return not self.slices and self.path.lower().endswith(".key")
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def read_volume(source: Source) -> Volume:
 
             volume = read_stack(source.slices)
         else:
-            volume = files.read_file(source.path)
+            volume = files.read_file(Path(source.path))
             voxels.make_finite(volume.array)
             voxels.fill_ct_padding(volume.array, known_ct=False)
         voxels.check_content(volume.array)
@@ -155,7 +155,7 @@ def find_source(path: str | Path) -> Source:
     """The one source that a path stands for. InputError says why there is none, or how to choose among several."""
     path = Path(path)
     found = find_sources([path])
-    file = path.parent.resolve() / path.name
+    file = str(path.parent.resolve() / path.name)
     sources = [source for source in found.sources if file in source.files] or found.sources
     if not sources:
         reasons = list(dict.fromkeys(skip.reason for skip in found.skipped))
@@ -231,7 +231,7 @@ class _Finder:
                     raise InputError("its path is not valid Unicode. Rename it.")
                 size, _ = self._stat(path)
                 if name.endswith(".key"):
-                    self._add(Source(Path(path), "", os.path.basename(path), (Path(path),), self._stamp([path]), size))
+                    self._add(Source(path, "", os.path.basename(path), (path,), self._stamp([path]), size))
                     return
                 entry = self._entry(path)
                 if "image" in entry:
@@ -298,10 +298,10 @@ class _Finder:
             unique = f"{part} #{count}"
         self._add(
             Source(
-                Path(folder),
+                folder,
                 unique,
                 label,
-                tuple(map(Path, paths)),
+                tuple(paths),
                 self._stamp(paths),
                 nbytes,
                 grid.shape,
@@ -316,10 +316,10 @@ class _Finder:
         self._stat(paths[-1])
         self._add(
             Source(
-                Path(path),
+                path,
                 "",
                 os.path.basename(path),
-                tuple(map(Path, paths)),
+                tuple(paths),
                 self._stamp(paths),
                 header.nbytes,
                 tuple(header.shape),
@@ -331,7 +331,7 @@ class _Finder:
             self.skipped.append(Skipped(f"{path} (all but the first of {header.volumes} volumes)", reason))
 
     def _add(self, source: Source) -> None:
-        self.sources[str(source.path), source.part] = source
+        self.sources[source.path, source.part] = source
 
     def _stat(self, path: str) -> tuple[int, int]:
         status = os.stat(path)
