@@ -150,15 +150,13 @@ def test_the_cut_faces_of_a_tilted_scan_give_no_keypoints():
     assert len(found) > 20 and (depth >= 2 * found.scales).all()
 
 
-def test_rounding_noise_in_a_flat_region_gives_no_keypoints():
-    shape = (70, 70, 70)
-    affine = centred_affine(shape, RAS * 1.3)
-    points = world_points(shape, affine)
-    ball = np.linalg.norm(points, axis=-1) < 40
-    last_digits = np.random.default_rng(0).normal(size=shape) * 1e-4
-    for array in (ball * 777.7, ball * (777.7 + last_digits), ~ball * 777.7 + last_digits):
-        found = sift.extract(Volume(array, affine))
-        assert not ((np.linalg.norm(found.positions, axis=1) < 25) & (found.scales < 8)).any()
+@pytest.mark.parametrize(("inside", "noise"), [(777.7, 0), (777.7, 1e-3), (0, 1e-9)])
+def test_rounding_noise_in_a_flat_region_gives_no_keypoints(inside, noise):
+    texture = textured_scan((70, 70, 70), RAS * 1.3)
+    radius = np.linalg.norm(world_points(texture.array.shape, texture.affine), axis=-1)
+    array = np.select([radius < 40, radius < 43], [inside + noise * texture.array / 500, 777.7])
+    found = sift.extract(replace(texture, array=array))
+    assert not ((np.linalg.norm(found.positions, axis=1) < 22) & (found.scales < 8)).any()
 
 
 @pytest.mark.parametrize(

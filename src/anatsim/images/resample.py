@@ -139,7 +139,7 @@ def _is_padded_ct(array: np.ndarray) -> bool:
     if below.size < 0.005 * sample.size:
         return False
     between = np.count_nonzero(below > np.median(below) + 50)
-    return between < 0.1 * min(below.size, sample.size - below.size)
+    return bool(between < 0.1 * min(below.size, sample.size - below.size))
 
 
 def _levels(array: np.ndarray) -> tuple[float, float]:
