@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from blobs import RAS, agreement, blob_scan, centred_affine, read_nifti, restored, textured_scan, world_points
+from blobs import RAS, agreement, blob_scan, read_nifti, restored, textured_scan, world_points
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import correlate1d
