@@ -1,0 +1,149 @@
+"""Finding the shapes of a population that do not belong in it, and naming them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anatsim.errors import InputError
+from anatsim.progress import Progress, silent
+from anatsim.shape.alignment import Alignment, align, fit_pose, misfit
+from anatsim.shape.frame import OTHER_UNIT
+from anatsim.shape.matching import assignment
+from anatsim.shape.model import ShapeModel, build_model
+from anatsim.shape.population import Population, listing
+from anatsim.shape.sources import Source, read_source
+from anatsim.shape.surface import spread_over
+
+UNRELATED = 0.6  # a misfit, over the radius, that no two shapes in correspondence have
+_PROBES = 1000
+_PROBLEMS = {
+    "units": "a very different size from the rest, as if in other units",
+    "mirrored": "a mirror image of the rest, or with flipped point order",
+    "scrambled": "points in another order than the rest",
+    "outlier": "unusually far from the rest (an outlier, a failed fit or flipped point order)",
+    "cluster": "a cluster apart from the rest (another group, or flipped point order)",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem of some `shapes` of a `model`: its `kind` is units, mirrored, scrambled, outlier or cluster."""
+
+    model: str
+    kind: str
+    shapes: Sequence[str]
+    left_out: bool = False
+
+    @property
+    def message(self) -> str:
+        done = "Left out; --keep-all keeps them" if self.left_out else "Kept; check them"
+        return f"{self.model}: {listing(self.shapes, 40)}: {_PROBLEMS[self.kind]}. {done}."
+
+
+def load_model(
+    *sources: Source, alignment: Alignment = "rigid", keep_all: bool = False, progress: Progress = silent
+) -> ShapeModel:
+    """Open a model file; or read shapes, check them and build their model. Its `notes` tell what was found."""
+    return checked_model(read_source(*sources, progress=progress), alignment, keep_all, progress)[0]
+
+
+def checked_model(
+    source: Population | ShapeModel, alignment: Alignment, keep_all: bool = False, progress: Progress = silent
+) -> tuple[ShapeModel, list[Finding]]:
+    """The model of a population, without the shapes that are certainly at fault. A model is taken as it is."""
+    if isinstance(source, ShapeModel):
+        return source, []
+    progress(f"Building {source.name}", 0, 1)
+    findings = check_population(source, keep_all)
+    faults = () if keep_all else ("mirrored", "scrambled") + ("units",) * (alignment != "similarity")
+    findings = [replace(finding, left_out=finding.kind in faults) for finding in findings]
+    if faulty := {name for finding in findings if finding.left_out for name in finding.shapes}:
+        kept = [row for row, name in enumerate(source.names) if name not in faulty]
+        if len(kept) <= max(len(faulty), 1):
+            found = "; ".join(f"{listing(f.shapes, 40)}: {_PROBLEMS[f.kind]}" for f in findings if f.left_out)
+            raise InputError(
+                f"{source.name}: {found}. That is too many to tell which are right. Correct them, or use --keep-all."
+            )
+        source = source.select(kept)
+    model = build_model(replace(source, notes=[*source.notes, *(finding.message for finding in findings)]), alignment)
+    progress(f"Building {source.name}", 1, 1)
+    return model, findings
+
+
+def check_population(population: Population, tolerant: bool = False) -> list[Finding]:
+    """Compare each shape with a typical one. Unless `tolerant`, refuse shapes that have no correspondence at all."""
+    shapes = population.points[:, spread_over(population.points.shape[1], _PROBES)].astype(float)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    sizes = np.linalg.norm(shapes, axis=(1, 2))
+    if flat := [name for name, size in zip(population.names, sizes, strict=True) if size < 1e-12]:
+        raise InputError(f"{population.name}: {listing(flat)}: all points are in one place. Remove these shapes.")
+    shapes /= sizes[:, None, None]
+    typical = _typical_shape(shapes, sizes)
+    proper, mirrored = _misfits(shapes, typical)
+    usual = float(np.median(np.minimum(proper, mirrored)))
+    if usual > UNRELATED * 0.75 and not tolerant:
+        raise InputError(
+            f"{population.name}: its shapes ({listing(population.names, 3)}) are not in correspondence: point i is "
+            "another place in each. Fit one template to all, or use 'anatsim shape correspond' on their label maps."
+        )
+    kinds = np.full(len(shapes), "", object)
+    spread = 1.4826 * np.median(np.abs(proper - np.median(proper)))
+    limit = max(np.median(proper) + 5 * spread, 2 * np.median(proper), 1e-4)
+    if len(shapes) >= 6:
+        kinds[_smaller_cluster(shapes, mirrored < proper / 2)] = "cluster"
+        for row in np.flatnonzero(proper > limit):
+            kinds[row] = "scrambled" if _has_swaps(shapes[row], typical, limit) else kinds[row] or "outlier"
+    kinds[proper > max(UNRELATED, 3 * usual)] = "scrambled"
+    kinds[(mirrored < proper / 2) & (proper > max(3 * usual, 0.05))] = "mirrored"
+    kinds[_in_other_units(sizes)] = "units"
+    return [
+        Finding(population.name, kind, [population.names[row] for row in np.flatnonzero(kinds == kind).tolist()])
+        for kind in _PROBLEMS
+        if (kinds == kind).any()
+    ]
+
+
+def _misfits(shapes: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`misfit` of many centred shapes of unit size at once: turned, and mirrored."""
+    cross = shapes.transpose(0, 2, 1) @ reference
+    singular = np.linalg.svd(cross, compute_uv=False)
+    flat, last = singular[:, :2].sum(axis=1), singular[:, 2] * np.sign(np.linalg.det(cross))
+    return np.sqrt(np.maximum(2 - 2 * (flat + last), 0)), np.sqrt(np.maximum(2 - 2 * (flat - last), 0))
+
+
+def _typical_shape(shapes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The mean of the shapes around the most central one. Faulty shapes, if they are a minority, have no part in it."""
+    tried = np.argsort(sizes)[np.unique(np.linspace(0, len(shapes) - 1, 15).astype(int))]
+    half = len(shapes) // 2
+    misfits = min((_misfits(shapes, shapes[row])[0] for row in tried), key=lambda found: np.sort(found)[half])
+    mean = align(shapes[np.argsort(misfits)[: (len(shapes) + 1) // 2]]).mean(axis=0)
+    return mean / np.linalg.norm(mean)
+
+
+def _has_swaps(shape: np.ndarray, typical: np.ndarray, limit: float) -> bool:
+    """Whether exchanging a few points makes an outlier ordinary."""
+    order = assignment(fit_pose(shape, typical)(shape), typical)
+    if order is None or np.count_nonzero(order != np.arange(len(order))) > max(4, len(order) // 4):
+        return False
+    return misfit(shape[order], typical) < min(limit, misfit(shape, typical) * 0.6)
+
+
+def _smaller_cluster(shapes: np.ndarray, ignored: np.ndarray) -> np.ndarray:
+    """The rows on the smaller side of a gap that takes up most of the first mode, if that mode dominates."""
+    rows = np.flatnonzero(~ignored)
+    if len(rows) < 10:
+        return rows[:0]
+    flat = align(shapes[rows][:, spread_over(shapes.shape[1], 100)]).reshape(len(rows), -1)
+    left, singular, _ = np.linalg.svd(flat - flat.mean(axis=0), full_matrices=False)
+    order = np.argsort(left[:, 0])
+    gaps = np.diff(left[order, 0])
+    smaller = min(np.split(order, [gaps.argmax() + 1]), key=len)
+    split = gaps.max() > 0.6 * gaps.sum() and singular[0] ** 2 > 0.6 * (singular**2).sum() and singular[0] > 1e-4
+    return rows[smaller] if split and len(smaller) > 2 else rows[:0]
+
+
+def _in_other_units(sizes: np.ndarray) -> np.ndarray:
+    ordered = np.sort(sizes)
+    groups = np.searchsorted(ordered[1:][ordered[1:] > OTHER_UNIT * ordered[:-1]], sizes, side="right")
+    return groups != np.bincount(groups).argmax()

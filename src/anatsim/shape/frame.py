@@ -1,0 +1,181 @@
+"""Bringing models onto common points and into one frame, whatever their order and their poses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anatsim.errors import InputError
+from anatsim.progress import Progress, silent, track
+from anatsim.shape.alignment import Alignment, Pose, align, fit_pose, radius
+from anatsim.shape.matching import Match, Matching, match
+from anatsim.shape.model import ShapeModel, realigned
+from anatsim.shape.population import listing
+
+SHOWN_MODES = 10
+OTHER_UNIT = 4.0  # sizes this many times apart are not of one anatomy in one unit
+_MIRROR = Pose(np.diag([-1.0, 1.0, 1.0]), np.zeros(3))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`models` on the points of the one numbered `reference`, in the pose of the first, with matched mode signs.
+
+    `matches` say how each came onto those points.
+    """
+
+    models: Sequence[ShapeModel]
+    alignment: Alignment
+    reference: int
+    matches: Sequence[Match]
+    warnings: Sequence[str]
+
+
+def common_frame(
+    models: Sequence[ShapeModel],
+    alignment: Alignment | None = None,
+    matching: Matching = "auto",
+    progress: Progress = silent,
+) -> Frame:
+    """Carry the models onto the points of the coarsest, and lay each, as a whole, on the consensus of their means.
+
+    Without an `alignment` it is rigid, unless size has been removed from a model.
+    """
+    models = [realigned(model, alignment or "rigid") for model in models]
+    order = sorted(range(len(models)), key=lambda i: (len(models[i].mean), _relative_spread(models[i])))
+    reference = models[order[0]]
+    matches = {order[0]: Match("index", False, 0.0, 0.0)}
+    for i in track(order[1:], "Matching points", progress):
+        matches[i] = _match(models[i], reference, [(models[j], matches[j]) for j in matches], matching)
+    alignment, warnings = _choose_alignment(models, alignment)
+    models = [realigned(model, alignment) for model in models]
+    warnings += [note for i in order[1:] for note in _describe(models[i], reference, matches[i], alignment)]
+
+    flipped = [alignment != "none" and matches[i].mirrored != matches[0].mirrored for i in range(len(models))]
+    in_order = [models[i] for i in order if matches[i].how == "index"]
+    triangles = next((m.triangles for m in in_order if len(m.triangles)), reference.triangles)
+    structures = next((m.structures for m in in_order if m.structures is not None), None)
+    triangles = triangles[:, ::-1] if flipped[order[0]] else triangles
+    models = [
+        replace(_carried(m, matches[i]), triangles=triangles, structures=structures) for i, m in enumerate(models)
+    ]
+    if alignment != "none":
+        models = _on_consensus(models, flipped, alignment)
+    return Frame(_with_matched_signs(models), alignment, order[0], [matches[i] for i in range(len(models))], warnings)
+
+
+def _match(model: ShapeModel, reference: ShapeModel, done: list[tuple[ShapeModel, Match]], matching: Matching) -> Match:
+    """Models that correspond with each other are carried alike, so that no difference between them is lost."""
+    found = match(model, reference, matching)
+    if found.how == "surface" and matching == "auto":
+        for other, theirs in done:
+            if theirs.how == "surface" and len(other.mean) == len(model.mean):
+                between = match(model, other)
+                if between.how == "index":
+                    mirrored = between.mirrored != theirs.mirrored
+                    return replace(found, mirrored=mirrored, corners=theirs.corners, weights=theirs.weights)
+    return found
+
+
+def _carried(model: ShapeModel, how: Match) -> ShapeModel:
+    if how.how == "index":
+        return model
+    return model.refitted(how.carry(model.mean), np.array([how.carry(deviation) for deviation in model.deviations]))
+
+
+def _on_consensus(models: list[ShapeModel], flipped: list[bool], alignment: Alignment) -> list[ShapeModel]:
+    means = [_MIRROR(model.mean) if flip else model.mean for model, flip in zip(models, flipped, strict=True)]
+    consensus = align(np.array(means), alignment).mean(axis=0)
+    if alignment == "similarity":  # keep the unit of the largest, since unit size is no unit
+        sizes = np.array([radius(mean) for mean in means])
+        consensus *= sizes[sizes * OTHER_UNIT > sizes.max()].mean() / radius(consensus)
+    consensus = fit_pose(consensus, means[0])(consensus)
+    return [
+        model.moved(fit_pose(model.mean, consensus, alignment == "similarity", flip))
+        for model, flip in zip(models, flipped, strict=True)
+    ]
+
+
+def _with_matched_signs(models: list[ShapeModel]) -> list[ShapeModel]:
+    first = models[0].modes(SHOWN_MODES)
+    matched = [models[0]]
+    for model in models[1:]:
+        count = min(len(first), len(model.variances))
+        signs = np.ones((len(model.variances), 1))
+        signs[:count][np.einsum("ijk,ijk->i", first[:count], model.modes(count)) < 0] = -1
+        matched.append(replace(model, weights=model.weights * signs))
+    return matched
+
+
+def _relative_spread(model: ShapeModel) -> float:
+    """How far individuals lie from the mean, over its radius."""
+    return float(np.sqrt(model.variances.sum() / len(model.mean)) / radius(model.mean))
+
+
+def _size_variation(model: ShapeModel) -> float:
+    """The standard deviation of size over its mean."""
+    centred = model.mean - model.mean.mean(axis=0)
+    growths = np.tensordot(model.deviations, centred, 2) / (centred**2).sum()
+    return float(np.linalg.norm(growths) / np.sqrt(model.divisor))
+
+
+def _choose_alignment(models: list[ShapeModel], asked: Alignment | None) -> tuple[Alignment, list[str]]:
+    if asked == "similarity" or (asked is None and all(model.alignment == "similarity" for model in models)):
+        return "similarity", []
+    variations = [_size_variation(model) for model in models]
+    shares = [variation / _relative_spread(model) for model, variation in zip(models, variations, strict=True)]
+    most = int(np.argmax(variations))
+    size_varies = shares[most] > 0.25 and variations[most] > 0.01
+    without = [
+        model.name
+        for model, variation, share in zip(models, variations, shares, strict=True)
+        if models[most].alignment != "similarity"
+        and (model.alignment == "similarity" or (size_varies and share < 0.1 and 5 * variation < variations[most]))
+    ]
+    finding = (
+        f"Size seems to have been removed from {listing(without)} but not from {models[most].name}, "
+        f"where it varies by {variations[most]:.1%}."
+    )
+    if without and asked is None:
+        return "similarity", [f"{finding} So it is removed from all, as by --align similarity."]
+    small, *_, large = sorted(models, key=lambda model: radius(model.mean))
+    if (ratio := radius(large.mean) / radius(small.mean)) > OTHER_UNIT:
+        raise InputError(
+            f"{large.name} is {ratio:.4g} times the size of {small.name}: their units differ, or one was scaled to "
+            "unit size. Convert them to one unit, or compare shape alone with --align similarity."
+        )
+    return asked or "rigid", [f"{finding} That counts as a difference; --align similarity avoids it."] * bool(without)
+
+
+def _describe(model: ShapeModel, reference: ShapeModel, found: Match, alignment: Alignment) -> list[str]:
+    notes = []
+    size = radius(reference.mean)
+    if found.mirrored:
+        done = "It was left so" if alignment == "none" else "It was reflected for the comparison"
+        notes.append(
+            f"{model.name} and {reference.name} are mirror images: the other side of the body, a flipped axis, or "
+            f"left and right points swapped. {done}."
+        )
+    if found.how == "surface":
+        notes.append(
+            f"{model.name} is not in correspondence with {reference.name}, so it was carried onto that model's points "
+            f"through their mean surfaces, which fit to {found.gap:.1%} of their radius ({found.gap * size:.2g} mm; "
+            f"at worst {found.worst_gap * size:.2g} mm)."
+        )
+    elif found.corners is not None:
+        moved = np.flatnonzero(found.corners[:, 0] != np.arange(len(found.corners))) + 1
+        notes.append(
+            f"{model.name} has its points in another order than {reference.name}, so it was renumbered "
+            f"(points {listing(moved.tolist(), 8)})."
+        )
+    elif found.gap > max(0.1, 2 * _relative_spread(model), 2 * _relative_spread(reference)):
+        notes.append(
+            f"The means of {model.name} and {reference.name} are {found.gap:.0%} of their radius apart, far more than "
+            "their shapes vary. Check that they are the same anatomy, with the same points."
+        )
+    if found.ambiguous:
+        notes.append(
+            f"The mean of {model.name} fits {reference.name} about equally well in several poses. The one in which "
+            "their modes agree best was used, which favours a high overlap."
+        )
+    return notes

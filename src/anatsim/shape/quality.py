@@ -1,0 +1,158 @@
+"""The usual measures of one model's quality, and how well it explains a new shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anatsim.errors import InputError
+from anatsim.progress import Progress, silent, track
+from anatsim.shape.alignment import IDENTITY, fit_pose, misfit, radius
+from anatsim.shape.bhattacharyya import choose_modes
+from anatsim.shape.checks import UNRELATED
+from anatsim.shape.frame import OTHER_UNIT, SHOWN_MODES
+from anatsim.shape.matching import index_pose
+from anatsim.shape.model import ShapeModel
+from anatsim.shape.sample import canonical_order, one_thread, principal_factor
+from anatsim.shape.surface import spread_over
+
+SPECIFICITY_SAMPLES = 1000
+_MOST_POINTS = 1000
+_MOST_LEFT_OUT = 200
+_AXES = 200
+_POINTS_PER_SAMPLE = 5000
+
+DEFINITIONS = {
+    "compactness": "Compactness is the share of the total variance in the first modes, from 0 to 1. Higher is better.",
+    "generalisation": (
+        "Generalisation is the mean distance, in mm, between the corresponding points of a left-out shape and of its "
+        "projection on the first modes of the other shapes, which are not aligned again. Lower is better."
+    ),
+    "specificity": (
+        f"Specificity is the mean distance, in mm, between the corresponding points of a random shape of the model "
+        f"and of the nearest training shape, over {SPECIFICITY_SAMPLES:,} random shapes. Lower is better."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each array has a value for 1, 2, ... modes; see DEFINITIONS. `_error` is the standard error of the mean.
+
+    Generalisation and specificity are None without three training shapes. Distances average over `points` points.
+    """
+
+    name: str
+    points: int
+    compactness: np.ndarray
+    generalisation: np.ndarray | None = None
+    generalisation_error: np.ndarray | None = None
+    specificity: np.ndarray | None = None
+    specificity_error: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A shape as a model sees it.
+
+    `scores` are in standard deviations along the modes. `reconstruction` (n, 3) is the model's closest shape, in the
+    pose of the given one, and `residuals` (n,) are the distances between their points, in millimetres.
+    """
+
+    name: str
+    scores: np.ndarray
+    reconstruction: np.ndarray
+    residuals: np.ndarray
+
+    @property
+    def mahalanobis(self) -> float:
+        return float(np.linalg.norm(self.scores))
+
+    @property
+    def residual(self) -> float:
+        """The root mean square of the residuals."""
+        return float(np.sqrt(np.mean(self.residuals**2)))
+
+
+@one_thread()
+def evaluate(model: ShapeModel, modes: int | None = None, seed: int = 0, progress: Progress = silent) -> Evaluation:
+    """Compactness, generalisation and specificity for 1 to `modes` modes; by default up to 10."""
+    choose_modes([model], modes)
+    modes = modes or min(SHOWN_MODES, len(model.variances))
+    compactness = np.cumsum(model.variances)[:modes] / model.variances.sum()
+    probes = spread_over(len(model.mean), _MOST_POINTS)
+    if len(model.names) < 3:
+        return Evaluation(model.name, len(probes), compactness)
+    order = canonical_order(model.scores())
+    shapes = model.deviations[:, probes]
+    axes = np.tensordot(model.weights[: max(_AXES, 4 * modes)], shapes, 1)
+    scores, shapes = model.scores()[order, : len(axes)], shapes[order]
+    rng = np.random.default_rng(seed)
+    left_out = rng.permutation(len(scores))[:_MOST_LEFT_OUT].tolist()
+    errors = [_left_out_errors(scores, shapes, axes, row, modes) for row in track(left_out, "Generalisation", progress)]
+    # Signs come from the scores, so that the draws are the same for any pose or file order.
+    signs = np.where((scores[:, :modes] ** 3).sum(axis=0) < 0, -1, 1)
+    draws = rng.standard_normal((modes, SPECIFICITY_SAMPLES)).T * np.sqrt(model.variances[:modes]) * signs
+    nearest = [
+        _nearest_distances(draws[:, : m + 1], shapes, axes) for m in track(range(modes), "Specificity", progress)
+    ]
+    return Evaluation(
+        model.name, len(probes), compactness, *_mean_and_error(errors), *_mean_and_error(np.transpose(nearest))
+    )
+
+
+def project(model: ShapeModel, points: np.ndarray, modes: int | None = None, name: str = "shape") -> Projection:
+    """Project `points` (n, 3) on the first `modes` modes, or on all, after aligning them as the model's shapes were."""
+    choose_modes([model], modes)
+    if points.shape != model.mean.shape:
+        raise InputError(
+            f"{name}: has {len(points):,} points, and {model.name} has {len(model.mean):,}. Fit it with the template "
+            "of the model's own shapes."
+        )
+    ratio = radius(points) / radius(model.mean)
+    if ratio == 0 or (model.alignment != "similarity" and not 1 / OTHER_UNIT < ratio < OTHER_UNIT):
+        raise InputError(f"{name}: is {ratio:.3g} times the size of {model.name}. Convert it to the model's unit.")
+    if misfit(points, model.mean) > 0.05 and index_pose(points, model.mean).mirrors:
+        raise InputError(f"{name}: is a mirror image of {model.name}, or has flipped point order. Correct it.")
+    if misfit(points, model.mean) > UNRELATED:
+        raise InputError(f"{name}: is not in correspondence with {model.name}. Fit it with the model's template.")
+    pose = IDENTITY
+    if model.alignment != "none":
+        pose = fit_pose(points, model.mean)
+    if model.alignment == "similarity":  # the training shapes all have the size that mean and variance add up to
+        spread = model.variances.sum() * model.divisor / len(model.deviations) if model.names else 0
+        size = np.sqrt(radius(model.mean) ** 2 + spread / len(points))
+        centre = model.mean.mean(axis=0)
+        pose = fit_pose(points, centre + (model.mean - centre) * size / radius(model.mean), scale=True)
+    along = model.weights[:modes] @ np.tensordot(model.deviations, pose(points) - model.mean, 2)
+    scores = along / np.sqrt(model.variances[:modes])
+    reconstruction = (model.instance(scores) - pose.shift) @ np.linalg.inv(pose.linear)
+    return Projection(name, scores, reconstruction, np.linalg.norm(reconstruction - points, axis=1))
+
+
+def _left_out_errors(scores: np.ndarray, shapes: np.ndarray, axes: np.ndarray, row: int, modes: int) -> np.ndarray:
+    others = np.delete(scores, row, axis=0)
+    factor = principal_factor(others - others.mean(axis=0), modes)
+    squares = (factor**2).sum(axis=1)
+    stretch = len(scores) / len(others)  # the mean of the others lies opposite the shape left out
+    along = np.divide(factor @ scores[row], squares, np.zeros(len(factor)), where=squares > 1e-12 * squares[0])
+    explained = np.tensordot(np.cumsum(along[:, None] * factor, axis=0), axes, 1)
+    return stretch * np.linalg.norm(shapes[row] - explained, axis=2).mean(axis=1)
+
+
+def _nearest_distances(draws: np.ndarray, shapes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """For large models, the nearest shape is sought among those that are nearest in root mean square distance."""
+    flat = shapes.reshape(len(shapes), -1)
+    drawn = draws @ axes[: draws.shape[1]].reshape(draws.shape[1], -1)
+    count = max(_POINTS_PER_SAMPLE // shapes.shape[1], 5)
+    shortlists = np.argsort((flat**2).sum(axis=1) - 2 * drawn @ flat.T, axis=1)[:, :count]
+    planes = np.ascontiguousarray(shapes.transpose(0, 2, 1))
+    nearest = []
+    for shape, shortlist in zip(drawn.reshape(len(draws), -1, 3), shortlists, strict=True):
+        gaps = planes[shortlist] - np.ascontiguousarray(shape.T)
+        nearest.append(np.sqrt(np.einsum("ijk,ijk->ik", gaps, gaps)).mean(axis=1).min())
+    return np.array(nearest)
+
+
+def _mean_and_error(rows: Sequence[np.ndarray] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.mean(rows, axis=0), np.std(rows, axis=0, ddof=1) / np.sqrt(len(rows))
