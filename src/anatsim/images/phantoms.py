@@ -19,27 +19,29 @@ from anatsim.output import OutputFolder
 from anatsim.progress import Progress, silent, track
 
 SPACING = 1.5
+SIBLINGS = 0.65
+"""The share of their folds that siblings and fraternal twins have in common."""
 _SHAPE = (78, 90, 76)
 _RADII = np.array([47.0, 57.0, 45.0])
 """Of the scalp, in millimetres along k, j and i."""
 _FOLD_MM, _DETAIL_MM = 2.1, 1.6
-_DETAIL = 0.25
-_WARP_MM, _WARP_WAVES = 3.0, 2
+_DETAIL_SHARE = 0.25
+_WARP_MM, _SEAM_MM, _STRAIN = 2.5, 2.5, 0.04
 
 # PatientID, the person who was really scanned, their family, their kinship with it, and which scan of them it is.
 _SCANS = (
-    ("SYNTH-01", 1, 1, 1.0, 0),
-    ("SYNTH-02", 2, 1, 1.0, 0),
-    ("SYNTH-03", 3, 2, 0.5, 0),
-    ("SYNTH-04", 4, 2, 0.5, 0),
-    ("SYNTH-05", 5, 3, 0.5, 0),
-    ("SYNTH-06", 6, 3, 0.5, 0),
-    ("SYNTH-07", 7, 4, 0.0, 0),
-    ("SYNTH-07", 7, 4, 0.0, 1),
-    ("SYNTH-08", 8, 5, 0.0, 0),
-    ("SYNTH-09", 9, 6, 0.0, 0),
-    ("SYNTH-10", 8, 5, 0.0, 1),
-    ("SYNTH-11", 9, 6, 0.0, 0),
+    ("SYNTH-01", 151, 15, 1.0, 0),
+    ("SYNTH-02", 152, 15, 1.0, 0),
+    ("SYNTH-03", 161, 16, SIBLINGS, 0),
+    ("SYNTH-04", 162, 16, SIBLINGS, 0),
+    ("SYNTH-05", 191, 19, SIBLINGS, 0),
+    ("SYNTH-06", 192, 19, SIBLINGS, 0),
+    ("SYNTH-07", 7, None, 0.0, 0),
+    ("SYNTH-07", 7, None, 0.0, 1),
+    ("SYNTH-08", 8, None, 0.0, 0),
+    ("SYNTH-09", 9, None, 0.0, 0),
+    ("SYNTH-10", 8, None, 0.0, 1),
+    ("SYNTH-11", 9, None, 0.0, 0),
 )
 _RELATIONS = (("SYNTH-01", "SYNTH-02", "MZ"), ("SYNTH-03", "SYNTH-04", "DZ"), ("SYNTH-05", "SYNTH-06", "sibling"))
 _TEST_SPLIT = ("SYNTH-05", "SYNTH-06", "SYNTH-10", "SYNTH-11")
@@ -86,13 +88,13 @@ class Cohort:
     copied: tuple[str, str] = ("SYNTH-09", "SYNTH-11")
 
 
-def head(person: int | str, family: int | str | None = None, kinship: float = 0.5, scan: int = 0) -> Volume:
+def head(person: int | str, family: int | str | None = None, kinship: float = SIBLINGS, scan: int = 0) -> Volume:
     """A T1-like head about 100 mm across, in 1.5 mm voxels of uint16. The same arguments give the same volume.
 
     Parameters
     ----------
-    family, kinship : members of a family have its folds in this share of the brain: 1 for identical twins, 0.5 for
-        siblings. Each has their own fine detail and a smooth warp of some millimetres besides.
+    family, kinship : members of a family have its folds in this share of the brain: 1 for identical twins.
+        Each has their own fine detail and a smooth warp of some millimetres besides.
     scan : each number gives another pose, bias field and noise.
     """
     own, scanner = _random("person", person), _random("scan", person, scan)
@@ -101,7 +103,7 @@ def head(person: int | str, family: int | str | None = None, kinship: float = 0.
         kin = _random("family", family)
         inherited = special.ndtr(4 * (special.ndtri(kinship) - _smooth(kin, 2)))
         folds = np.sqrt(inherited) * _texture(kin, _FOLD_MM) + np.sqrt(1 - inherited) * folds
-    folds += _DETAIL * _texture(own, _DETAIL_MM)
+    folds += _DETAIL_SHARE * _texture(own, _DETAIL_MM)
 
     # Where each voxel lies in the head, in millimetres from its centre.
     centre = (np.array(_SHAPE) - 1) / 2
@@ -110,9 +112,8 @@ def head(person: int | str, family: int | str | None = None, kinship: float = 0.
     points = (voxels - centre) @ (SPACING * turn) + scanner.uniform(-3, 3, 3)
     radius = np.linalg.norm(points / radii, axis=-1)
     inside = radius < 0.87
-    places = points[inside].T / SPACING + centre[:, None]
-    warp = [ndimage.map_coordinates(_smooth(own, _WARP_WAVES), places, order=1) for _ in range(3)]
-    fold = ndimage.map_coordinates(folds, places + np.array(warp) * _WARP_MM / SPACING, order=1, mode="mirror")
+    places = (points[inside] + _warp(own, points[inside])) / SPACING + centre
+    fold = ndimage.map_coordinates(folds, places.T, order=1, mode="mirror")
 
     # From the centre outwards: brain, fluid, skull, scalp and air.
     image = np.interp(radius, (0.83, 0.87, 0.89, 0.92, 0.95, 0.98, 1.02), (150, 150, 50, 50, 700, 700, 0))
@@ -127,6 +128,20 @@ def head(person: int | str, family: int | str | None = None, kinship: float = 0.
 
 def _random(*names: object) -> np.random.Generator:
     return np.random.default_rng(list(hashlib.sha256(repr(tuple(map(str, names))).encode()).digest()))
+
+
+def _warp(random: np.random.Generator, points: np.ndarray) -> np.ndarray:
+    """(n, 3) smooth displacements. Each eighth of the brain shifts nearly as a whole.
+
+    So the folds that relatives share look alike one by one, while no one rigid motion lays them over each other.
+    """
+    sides = special.expit(points / _SEAM_MM)
+    shifts = np.zeros_like(points)
+    for octant in np.ndindex(2, 2, 2):
+        weight = np.where(octant, sides, 1 - sides).prod(axis=1, keepdims=True)
+        arms = points - (np.array(octant) - 0.5) * _RADII * 0.7
+        shifts += weight * (random.normal(0, _WARP_MM, 3) + arms @ random.normal(0, _STRAIN, (3, 3)))
+    return shifts
 
 
 def _texture(random: np.random.Generator, scale_mm: float) -> np.ndarray:
@@ -190,7 +205,8 @@ def write_series(
     }
     # The standard requires these to be present, and lets them be empty.
     empty = "PatientBirthDate PatientSex ReferringPhysicianName AccessionNumber PositionReferenceIndicator ScanOptions"
-    dataset.update(attributes | dict.fromkeys([*empty.split(), "EchoTrainLength"]))
+    attributes |= dict.fromkeys([*empty.split(), "EchoTrainLength"])
+    dataset.update(attributes)
 
     folder.mkdir(parents=True, exist_ok=True)
     files = tuple(folder / f"{number:04d}.dcm" for number in range(1, len(pixels) + 1))
