@@ -18,7 +18,7 @@ from anatsim.shape.surface import spread_over
 UNRELATED = 0.6  # a misfit, over the radius, that no two shapes in correspondence have
 _PROBES = 1000
 _PROBLEMS = {
-    "units": "a very different size from the rest, as if in other units",
+    "units": "a very different size from the rest, as from other units or a placeholder for a missing landmark",
     "mirrored": "a mirror image of the rest, or with flipped point order",
     "scrambled": "points in another order than the rest",
     "outlier": "unusually far from the rest (an outlier, a failed fit or flipped point order)",

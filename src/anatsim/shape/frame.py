@@ -8,6 +8,7 @@ import numpy as np
 from anatsim.errors import InputError
 from anatsim.progress import Progress, silent, track
 from anatsim.shape.alignment import Alignment, Pose, align, fit_pose, radius
+from anatsim.shape.bhattacharyya import choose_modes
 from anatsim.shape.matching import Match, Matching, match
 from anatsim.shape.model import ShapeModel, realigned
 from anatsim.shape.population import listing
@@ -42,7 +43,8 @@ def common_frame(
     Without an `alignment` it is rigid, unless size has been removed from a model.
     """
     models = [realigned(model, alignment or "rigid") for model in models]
-    order = sorted(range(len(models)), key=lambda i: (len(models[i].mean), _relative_spread(models[i])))
+    choose_modes(models, None)  # refuses a model that does not vary
+    order = sorted(range(len(models)), key=lambda i: (len(models[i].mean), models[i].relative_spread))
     reference = models[order[0]]
     matches = {order[0]: Match("index", False, 0.0, 0.0)}
     for i in track(order[1:], "Matching points", progress):
@@ -107,11 +109,6 @@ def _with_matched_signs(models: list[ShapeModel]) -> list[ShapeModel]:
     return matched
 
 
-def _relative_spread(model: ShapeModel) -> float:
-    """How far individuals lie from the mean, over its radius."""
-    return float(np.sqrt(model.variances.sum() / len(model.mean)) / radius(model.mean))
-
-
 def _size_variation(model: ShapeModel) -> float:
     """The standard deviation of size over its mean."""
     centred = model.mean - model.mean.mean(axis=0)
@@ -123,7 +120,7 @@ def _choose_alignment(models: list[ShapeModel], asked: Alignment | None) -> tupl
     if asked == "similarity" or (asked is None and all(model.alignment == "similarity" for model in models)):
         return "similarity", []
     variations = [_size_variation(model) for model in models]
-    shares = [variation / _relative_spread(model) for model, variation in zip(models, variations, strict=True)]
+    shares = [variation / model.relative_spread for model, variation in zip(models, variations, strict=True)]
     most = int(np.argmax(variations))
     size_varies = shares[most] > 0.25 and variations[most] > 0.01
     without = [
@@ -168,7 +165,7 @@ def _describe(model: ShapeModel, reference: ShapeModel, found: Match, alignment:
             f"{model.name} has its points in another order than {reference.name}, so it was renumbered "
             f"(points {listing(moved.tolist(), 8)})."
         )
-    elif found.gap > max(0.1, 2 * _relative_spread(model), 2 * _relative_spread(reference)):
+    elif found.gap > max(0.1, 2 * model.relative_spread, 2 * reference.relative_spread):
         notes.append(
             f"The means of {model.name} and {reference.name} are {found.gap:.0%} of their radius apart, far more than "
             "their shapes vary. Check that they are the same anatomy, with the same points."

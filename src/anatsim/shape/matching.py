@@ -74,7 +74,10 @@ def match(model: ShapeModel, onto: ShapeModel, matching: Matching = "auto") -> M
         renumbered = None if order is None else _renumbered(order, model, onto, ambiguous)
         if renumbered and (suspect or renumbered.gap + _EXACT < by_index.gap / 2):
             return renumbered
-        if by_index.gap < _PLAUSIBLE and not suspect and from_guess.gap < 2 * best.gap + _EXACT:
+        # Another parametrisation of the same surface fits better in another pose, or has slid implausibly far.
+        turned = from_guess.gap > 2 * best.gap + _EXACT
+        slid = by_index.gap > max(_PLAUSIBLE / 2, 5 * best.gap, model.relative_spread + onto.relative_spread)
+        if by_index.gap < _PLAUSIBLE and not (suspect or turned or slid):
             return by_index
 
     cure = "If point i of one is point i of the other all the same, use --match index." if equal else ""
@@ -114,11 +117,13 @@ def anatomy_limit(a: ShapeModel, b: ShapeModel) -> float:
     """The largest gap, over the radius, between two mean surfaces of one anatomy.
 
     That is a tenth of the shape's width or, if more, half as far as individuals lie from their mean; but never
-    a third of the width. Width is the second principal standard deviation, since long bones all have one length.
+    a third of the width. Width is the second principal standard deviation, since length hides how long bones differ.
+    A tenth of the point spacing is added for the corners that a coarse surface cuts.
     """
     width = np.mean([np.linalg.svd(m.mean - m.mean.mean(axis=0), compute_uv=False)[1] / _size(m) for m in (a, b)])
-    individuals = np.mean([np.sqrt(m.variances.sum()) / _size(m) for m in (a, b)])
-    return float(np.clip(individuals / 2, width / 10, width / 3))
+    individuals = (a.relative_spread + b.relative_spread) / 2
+    coarsest = max(point_spacing(m.mean, m.triangles) / radius(m.mean) for m in (a, b))
+    return float(np.clip(individuals / 2, width / 10, width / 3) + coarsest / 10)
 
 
 def _size(model: ShapeModel) -> float:
@@ -180,7 +185,8 @@ def _renumbered(order: np.ndarray, model: ShapeModel, onto: ShapeModel, ambiguou
     """The match by this order, if the paired points are much closer to each other than to their neighbours."""
     moving = model.mean[order]
     found = _by_points("renumbered", index_pose(moving, onto.mean), moving, onto.mean)
-    if found.gap * radius(onto.mean) > point_spacing(onto.mean, onto.triangles[:0]) / 3:
+    spacing = point_spacing(onto.mean, onto.triangles[:0]) / radius(onto.mean)
+    if found.gap > spacing / 3 or found.worst_gap > spacing * 0.75:
         return None
     weights = np.ones((len(order), 1))
     return Match(found.how, found.mirrored, found.gap, found.worst_gap, order[:, None], weights, ambiguous)

@@ -41,6 +41,11 @@ class ShapeModel:
     def divisor(self) -> int:
         return len(self.names) - 1 if self.names else 1
 
+    @property
+    def relative_spread(self) -> float:
+        """How far an individual's points lie from the mean's (root mean square), over the mean's radius."""
+        return float(np.sqrt(self.variances.sum() / len(self.mean)) / radius(self.mean))
+
     def modes(self, count: int | None = None) -> np.ndarray:
         """The first `count` modes (count, n, 3), or all of them, each of unit length."""
         return np.tensordot(self.weights[:count], self.deviations, 1)

@@ -93,7 +93,7 @@ def permutation_test(
     else:
         rows_a, rows_b = (r[_at_most(canonical_order(m.scores()[r]), seed)] for m, r in ((a, rows_a), (b, rows_b)))
     shapes = np.concatenate([a.mean + a.deviations[rows_a], b.mean + b.deviations[rows_b]])
-    pool = build_model(Population([""] * len(shapes), shapes), alignment)
+    pool = build_model(Population([str(row) for row in range(len(shapes))], shapes), alignment)
     if len(pool.variances) < modes:
         return None
     scores, count = pool.scores(), len(rows_a)

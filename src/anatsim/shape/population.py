@@ -1,6 +1,7 @@
 """Shapes in point-to-point correspondence, and the limits on their size."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -51,6 +52,8 @@ class Population:
     def __post_init__(self) -> None:
         if np.ndim(self.points) != 3 or np.shape(self.points)[::2] != (len(self.names), 3):
             raise InputError(f"{self.name}: expected points of shape ({len(self.names)} names, points, 3).")
+        if twice := [name for name, uses in Counter(self.names).items() if uses > 1]:
+            raise InputError(f"{self.name}: more than one shape is named {listing(twice)}. Give each its own name.")
         check_size(self.name, *self.points.shape[:2])
         for name, points in zip(self.names, self.points, strict=True):
             check_points(f"{self.name}: {name}", points)

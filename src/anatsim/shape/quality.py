@@ -7,7 +7,7 @@ import numpy as np
 
 from anatsim.errors import InputError
 from anatsim.progress import Progress, silent, track
-from anatsim.shape.alignment import IDENTITY, fit_pose, misfit, radius
+from anatsim.shape.alignment import IDENTITY, Pose, fit_pose, misfit, radius
 from anatsim.shape.bhattacharyya import choose_modes
 from anatsim.shape.checks import UNRELATED
 from anatsim.shape.frame import OTHER_UNIT, SHOWN_MODES
@@ -116,14 +116,22 @@ def project(model: ShapeModel, points: np.ndarray, modes: int | None = None, nam
         raise InputError(f"{name}: is a mirror image of {model.name}, or has flipped point order. Correct it.")
     if misfit(points, model.mean) > UNRELATED:
         raise InputError(f"{name}: is not in correspondence with {model.name}. Fit it with the model's template.")
-    pose = IDENTITY
-    if model.alignment != "none":
-        pose = fit_pose(points, model.mean)
-    if model.alignment == "similarity":  # the training shapes all have the size that mean and variance add up to
-        spread = model.variances.sum() * model.divisor / len(model.deviations) if model.names else 0
-        size = np.sqrt(radius(model.mean) ** 2 + spread / len(points))
-        centre = model.mean.mean(axis=0)
-        pose = fit_pose(points, centre + (model.mean - centre) * size / radius(model.mean), scale=True)
+    projections = [_projected(model, points, pose, modes, name) for pose in _poses(model, points)]
+    return min(projections, key=lambda projection: projection.residual)
+
+
+def _poses(model: ShapeModel, points: np.ndarray) -> list[Pose]:
+    if model.alignment == "none":  # other tools do not record if they aligned their shapes, so try both
+        return [IDENTITY] if model.names else [IDENTITY, fit_pose(points, model.mean)]
+    if model.alignment == "rigid":
+        return [fit_pose(points, model.mean)]
+    # The training shapes all have the size that the mean and the variance add up to.
+    growth = np.sqrt(1 + model.relative_spread**2 * model.divisor / max(len(model.names), 1))
+    centre = model.mean.mean(axis=0)
+    return [fit_pose(points, centre + (model.mean - centre) * growth, scale=True)]
+
+
+def _projected(model: ShapeModel, points: np.ndarray, pose: Pose, modes: int | None, name: str) -> Projection:
     along = model.weights[:modes] @ np.tensordot(model.deviations, pose(points) - model.mean, 2)
     scores = along / np.sqrt(model.variances[:modes])
     reconstruction = (model.instance(scores) - pose.shift) @ np.linalg.inv(pose.linear)

@@ -109,6 +109,11 @@ def _refine(
         slopes = np.concatenate([np.cross(x, normals), normals, (x * normals).sum(axis=-1, keepdims=True)], axis=-1)
         slopes = slopes.reshape(len(active), -1, 7)
         transposed = slopes.transpose(0, 2, 1) / y.shape[1]
+        if not rough:  # points lie closer to a fine surface than to a coarse one, so trust that direction more
+            ways = np.split(residuals[..., 0], [len(source_probes) * normals.shape[2]], axis=1)
+            errors = np.array([(way**2).mean(axis=1) + 1e-12 for way in ways]).T
+            trust = np.repeat(errors.min(axis=1, keepdims=True) / errors, [way.shape[1] for way in ways], axis=1)
+            transposed *= trust[:, None]
         steps = np.linalg.solve(transposed @ slopes + damping, transposed @ residuals)[..., 0]
         gaps[active] = np.sqrt((residuals**2).sum(axis=(1, 2)) / y.shape[1])
         growth = np.exp(steps[:, 6].clip(-0.02, 0.02))[:, None, None]

@@ -27,7 +27,7 @@ class Sample:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For thousands of small matrices: on a busy machine, BLAS threads wait for each other far longer than they work."""
+    """For thousands of small matrices: on a busy machine, BLAS threads wait for each other longer than they work."""
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, "blas"):
