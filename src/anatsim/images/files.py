@@ -47,7 +47,6 @@ class FileHeader:
 def read_header(path: Path, as_stored: bool = False) -> FileHeader:
     """Raises InputError if the file is no usable scan. `as_stored` asks for no geometry, and gives the identity."""
     header = (_nifti_header if path.name.lower().endswith(_NIFTI) else _itk_header)(path, as_stored)
-    voxels.check_size(tuple(header.shape))
     if not as_stored:
         voxels.check_affine(tuple(header.shape), np.array(header.affine))
     return header
@@ -117,6 +116,10 @@ def _itk_header(path: Path, as_stored: bool) -> FileHeader:
     volumes = math.prod(rest) * (1 if is_colour or is_complex else components)
     if i * j * k * volumes > voxels.MAX_VOXELS:
         raise InputError(f"its {volumes} volumes are past the limit of {voxels.MAX_VOXELS:,} voxels. Save one alone.")
+    stored = i * j * k * math.prod(rest) * components * pixel.GetSizeOfPixelComponent()
+    if data or name.upper() == "LOCAL":
+        raw = fields.get("encoding", "raw") == "raw" and fields.get("compresseddata", "").lower() != "true"
+        voxels.check_length(data or path, stored, compressed=not raw or fields.get("binarydata") == "False")
 
     affine = np.eye(4)
     if not as_stored:
@@ -130,7 +133,7 @@ def _itk_header(path: Path, as_stored: bool) -> FileHeader:
             affine[:3] *= _nrrd_units(fields)
         elif not fields.keys() & {"transformmatrix", "orientation", "rotation"}:
             raise InputError(_NO_ORIENTATION.format("TransformMatrix"))
-    nbytes = i * j * k * (math.prod(rest) * components * pixel.GetSizeOfPixelComponent() * 2 + 4 * is_colour)
+    nbytes = 2 * stored + 4 * i * j * k * is_colour
     return FileHeader([k, j, i], affine.tolist(), volumes, nbytes, str(data) if data else None)
 
 
@@ -164,4 +167,4 @@ def _check_stream(path: Path, offset: int) -> None:
         while not inflater.eof and (block := stream.read(1 << 16)):
             inflater.decompress(block)
     if not inflater.eof:
-        raise InputError("truncated: its compressed voxels end early. Copy it again.")
+        raise InputError(voxels.TRUNCATED)

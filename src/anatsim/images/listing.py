@@ -13,7 +13,7 @@ from anatsim.progress import Progress
 
 @dataclass(frozen=True, order=True)
 class Skipped:
-    """Something that was left out: its path, with the part in brackets if only a part; and why, with the cure."""
+    """Something that was left out: its file or folder; and why, which first names the part if it is only a part."""
 
     source: str
     reason: str
@@ -81,7 +81,7 @@ class Listing:
             self.skipped.append(Skipped(str(database), str(error)))
             return
         self.expected.update(map(self._add_file, files))
-        self.skipped += (Skipped(f"{database} (series {uid})", reason) for uid, reason in problems.items())
+        self.skipped += (Skipped(str(database), f"series {uid}: {reason}") for uid, reason in problems.items())
 
     def _add_tree(self, root: str, progress: Progress) -> None:
         pending = [root]
@@ -115,5 +115,6 @@ class Listing:
 
 def _header_for(path: Path) -> Path:
     """The .hdr of an .img file; any other file itself."""
-    header = path.with_name(path.name.removesuffix(".gz").removesuffix(".img") + ".hdr")
-    return header if path.name.endswith((".img", ".img.gz")) and header.exists() else path
+    stem, _, ending = path.name.rpartition(".img")
+    headers = [path.with_name(stem + suffix) for suffix in (".hdr", ".hdr.gz") if stem and ending in ("", ".gz")]
+    return next(filter(Path.exists, headers), path)

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from anatsim.errors import InputError
-from anatsim.images.voxels import handedness
+from anatsim.images.voxels import TRUNCATED, check_length, check_size, handedness
 
 # Field: (type and offset in NIfTI-1, type and offset in NIfTI-2).
 _FIELDS = {
@@ -36,9 +36,7 @@ _TYPES = {
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _LABEL_INTENTS = (1002, 1003)
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_MAX_DEFLATE_RATIO = 1032
 _CHUNK = 1 << 20
-_TRUNCATED = "truncated: it holds fewer voxels than its header says. Copy it again."
 
 
 @dataclass(frozen=True)
@@ -100,13 +98,11 @@ class Nifti:
         """The first volume as (k, j, i), or (k, j, i, channel) if in colour, with its scaling applied."""
         count = math.prod(self.shape) * self.dtype.itemsize
         with _open(self.data) as stream:
-            if self.offset + count > self.data.stat().st_size * (_MAX_DEFLATE_RATIO if _is_gzip(self.data) else 1):
-                raise InputError(_TRUNCATED)
             array = np.empty(self.shape, self.dtype)
             raw = array.reshape(-1).view(np.uint8).data
             stream.seek(self.offset)
             if sum(stream.readinto(raw[start : start + _CHUNK]) for start in range(0, count, _CHUNK)) < count:
-                raise InputError(_TRUNCATED)
+                raise InputError(TRUNCATED)
             stream.read(1)  # Reaching the end makes gzip verify its checksum.
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         slope, intercept = map(float, self.fields["scale"])
@@ -146,6 +142,8 @@ def read_header(path: Path) -> Nifti:
         path = _image_beside(path)
     else:
         offset = max(offset, size + 4)
+    check_size((k, j, i))
+    check_length(path, offset + i * j * k * dtype.itemsize, _is_gzip(path))
     return Nifti(fields, (k, j, i), volumes, math.prod(rest), dtype, path, offset)
 
 

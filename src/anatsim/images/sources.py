@@ -256,7 +256,7 @@ class _Finder:
         """The files, other than image files, that could not be read; those of one folder and reason as one."""
         for (folder, reason), group in group_by(self._unread, lambda one: (os.path.dirname(one[0]), one[1])).items():
             paths = [path for path, _ in group]
-            yield Skipped(f"{folder} ({_some(paths)})" if paths[1:] else paths[0], reason)
+            yield Skipped(folder, f"{_some(paths)}: {reason}") if paths[1:] else Skipped(paths[0], reason)
 
     def add_series(self, members: dict[str, Header]) -> None:
         folders = {os.path.dirname(path) for path in members}
@@ -266,7 +266,7 @@ class _Finder:
         name = tags.get("SeriesDescription") or f"{tags.get('Modality', 'DICOM')} series"
         stacks, left = split_series(members)
         for reason, paths in left.items():
-            self.skipped.append(Skipped(f"{folder} ({name}: {_some(paths)})", reason))
+            self.skipped.append(Skipped(folder, f"{name} ({_some(paths)}): {reason}"))
         for number, stack in enumerate(stacks):
             label = ", ".join((name, *stack.names)) if len(stacks) > 1 else name
             # The first volume goes by the UID alone, so that it keeps its identity if more files arrive.
@@ -275,7 +275,7 @@ class _Finder:
                 with _as_input_error():
                     self._add_stack(folder, part, label, stack)
             except InputError as error:
-                self.skipped.append(Skipped(f"{folder} ({label})", str(error)))
+                self.skipped.append(Skipped(folder, f"{label}: {error}"))
 
     def _add_stack(self, folder: str, part: str, label: str, stack: Stack) -> None:
         grid = grid_of(stack.slices)
@@ -327,8 +327,10 @@ class _Finder:
             )
         )
         if header.volumes > 1:
-            reason = "the first volume stands for the file. Save any other that you need as its own file."
-            self.skipped.append(Skipped(f"{path} (all but the first of {header.volumes} volumes)", reason))
+            reason = (
+                f"only the first of its {header.volumes} volumes was taken. Save any other that you need on its own."
+            )
+            self.skipped.append(Skipped(path, reason))
 
     def _add(self, source: Source) -> None:
         self.sources[source.path, source.part] = source

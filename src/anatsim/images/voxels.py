@@ -1,6 +1,7 @@
 """The limits and the clean-up that every scan gets, whatever its format."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,9 @@ MAX_EXTENT_MM = 5000.0
 AIR = -1000
 """In Hounsfield units."""
 
+TRUNCATED = "truncated: it holds fewer voxels than its header says. Copy it again."
+
+_MAX_DEFLATE_RATIO = 1032
 _BELOW_AIR = -1100
 _SAMPLE_SIZE = 50_000
 
@@ -24,6 +28,12 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise InputError(
             f"{size} voxels, past the limit of {MAX_VOXELS:,}. If that size is true, crop or downsample it."
         )
+
+
+def check_length(file: Path, nbytes: int, compressed: bool) -> None:
+    """Refuse a file that is too short for `nbytes` of voxels, before memory is set aside for them."""
+    if nbytes > file.stat().st_size * (_MAX_DEFLATE_RATIO if compressed else 1):
+        raise InputError(TRUNCATED)
 
 
 def check_affine(shape: tuple[int, ...], affine: np.ndarray) -> None:

@@ -102,7 +102,7 @@ def grid_of(slices: Sequence[Slice]) -> Grid:
     voxels.check_size(shape)
     voxels.check_affine(shape, affine)
     places = np.linalg.solve(affine[:3, :3], (positions - positions[0]).T).T
-    on_grid = abs(places - places.round()) * (plane[6], plane[7], step) <= tolerance
+    on_grid = abs(places - places.round()).max(axis=0) * (plane[6], plane[7], step) <= tolerance
     return Grid(shape, affine, np.where(on_grid, places.round(), places))
 
 

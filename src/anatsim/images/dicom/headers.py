@@ -5,7 +5,7 @@ import os
 import struct
 import warnings
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -152,16 +152,11 @@ def _numbers(values: Values, keyword: str, count: int) -> tuple[float, ...] | No
     return numbers[:count] if len(numbers) >= count and all(isinstance(n, float) for n in numbers) else None
 
 
-@cache
-def _class_name(sop_class: UID) -> str:
-    return sop_class.name.removesuffix(" Storage")
-
-
 def _check_kind(values: Values, sop_class: UID, has_pixels: bool) -> None:
-    name = _class_name(sop_class)
+    name = sop_class.name.removesuffix(" Storage")
     if values.get("Modality") in ("SEG", "RTDOSE") or name in ("Segmentation", "RT Dose"):
         raise InputError("a segmentation or dose map, not a scan. Give the scan that it belongs to.")
-    if not has_pixels and name and "Image" not in name:
+    if not has_pixels and "SeriesInstanceUID" in values and "Image" not in name:
         raise InputError(f"not an image ({name}). Nothing needs doing.")
     if not (has_pixels and _numbers(values, "Rows", 1) and _numbers(values, "Columns", 1)):
         raise InputError("without pixels: cut short, or exported as headers only. Copy it again.")

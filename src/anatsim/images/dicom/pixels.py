@@ -117,13 +117,13 @@ def _real_values(stored: np.ndarray, dataset: Dataset, one: Slice) -> np.ndarray
 
 
 def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
-    """The pixels declared to be padding. None unless a corner is among them: some files declare a tissue's value."""
+    """The pixels declared to be padding. None unless corners are among them: some files declare a tissue's value."""
     declared = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     limits = np.array([value for value in declared if isinstance(value, int)]).astype(stored.dtype)
     if not limits.size:
         return None
     padding = (stored >= limits.min()) & (stored <= limits.max())
-    return padding if padding[[0, 0, -1, -1], [0, -1, 0, -1]].any() else None
+    return padding if padding[[0, 0, -1, -1], [0, -1, 0, -1]].sum() > 1 else None
 
 
 def _interpolate(array: np.ndarray, grid: Grid) -> np.ndarray:
