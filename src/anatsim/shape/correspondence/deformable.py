@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from anatsim.shape.correspondence.surface import Surface, dot, unit
 from anatsim.shape.correspondence.template import Shape
 
-FINEST_REACH = 0.9
+FINEST_REACH = 1.1
 STAGES, STEPS = 6, 16
 SPACING = 0.05
 MOMENTUM = 0.85

@@ -12,7 +12,7 @@ from anatsim.shape.correspondence.quality import Gauge, flipped
 from anatsim.shape.correspondence.results import Fit
 from anatsim.shape.correspondence.structures import Structure
 from anatsim.shape.correspondence.subjects import Subject
-from anatsim.shape.correspondence.surface import boundary, transform
+from anatsim.shape.correspondence.surface import smooth_boundary, transform
 from anatsim.shape.correspondence.template import Template
 
 _FIT = {"ffd": ffd.fit, "warp": warp.fit, "mesh": deformable.fit}
@@ -48,8 +48,7 @@ def carry(reference: Reference, subject: Subject, pose: Pose, methods: Sequence[
         if np.linalg.det(stretch) <= 0 or np.abs(np.log(np.linalg.svd(stretch).S)).max() > np.log(MAX_STRETCH):
             raise InputError(f"{structure.name} has other proportions than the reference's. Check the label.")
         to_subject, mask = affine @ template.to_world, subject.regions[index].mask
-        surface = boundary(mask, subject.to_world)
-        target, gauge = template.target(surface.smoothed(), affine), Gauge(mask, subject.to_world, surface)
+        target, gauge = template.target(smooth_boundary(mask, subject.to_world), affine), Gauge(mask, subject.to_world)
         aligned.append(transform(to_subject, template.surface.points))
         for method in methods:
             mesh = template.surface.at(_FIT[method](template, target))

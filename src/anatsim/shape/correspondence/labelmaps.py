@@ -1,7 +1,9 @@
 """Reading label maps, and the segments of Slicer's .seg.nrrd files."""
 
+import gzip
 import math
 import re
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,8 +52,9 @@ def read_label_map(path: Path, wanted: Collection[Label] = ()) -> LabelMap:
     """Read a file, with the masks of the `wanted` labels, or of all. An InputError leaves naming it to the caller."""
     reader = _open(path)
     try:
+        _check_nifti_length(path, reader)
         image = reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, OSError, EOFError, zlib.error) as error:
         raise _unreadable(error) from error
     size = image.GetSize()
     layers = sitk.GetArrayViewFromImage(image).reshape(*size[::-1], -1).T
@@ -104,7 +107,17 @@ def _voxels(reader: sitk.ImageFileReader) -> int:
     return int(math.prod(reader.GetSize()) * reader.GetNumberOfComponents())
 
 
-def _unreadable(error: RuntimeError) -> InputError:
+def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
+    """SimpleITK fills the missing part of a truncated NIfTI file with zeros."""
+    if path.name.lower().endswith((".nii", ".nii.gz")) and reader.GetNumberOfComponents() == 1:
+        length = int(float(reader.GetMetaData("vox_offset"))) + _voxels(reader) * int(reader.GetMetaData("bitpix")) // 8
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            stream.seek(max(length - 1, 0))
+            if not stream.read(2):  # reading past the end has gzip verify its checksum
+                raise EOFError("it is shorter than its header says")
+
+
+def _unreadable(error: Exception) -> InputError:
     cause = re.sub(r"^.*(ERROR: |\(0x\w+\): )", "", str(error).strip().splitlines()[-1])
     return InputError(f"cannot be read ({cause}). Export it again.")
 

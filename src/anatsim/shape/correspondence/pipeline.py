@@ -17,7 +17,7 @@ from anatsim.shape.correspondence.results import Correspondence, Failure, Meshed
 from anatsim.shape.correspondence.sources import Source, find_sources
 from anatsim.shape.correspondence.structures import Structure, default_labels, define_structures, usual_names
 from anatsim.shape.correspondence.subjects import Subject
-from anatsim.shape.correspondence.surface import boundary
+from anatsim.shape.correspondence.surface import smooth_boundary
 from anatsim.shape.correspondence.template import build_template
 from anatsim.shape.correspondence.threads import libraries_on_one_thread, run_each
 
@@ -161,7 +161,7 @@ def _mesh_reference(subject: Subject, structures: list[Structure], points: int, 
     templates = []
     for structure, region in zip(track(structures, "Meshing the reference", progress), subject.regions, strict=True):
         try:
-            templates.append(build_template(boundary(region.mask, subject.to_world).smoothed(), subject.voxel, points))
+            templates.append(build_template(smooth_boundary(region.mask, subject.to_world), subject.voxel, points))
         except InputError as error:
             raise InputError(f"{subject.source.path}, the reference: {structure.name} {error}") from error
     return Reference(subject.outline, structures, templates)

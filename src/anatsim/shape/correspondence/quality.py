@@ -8,7 +8,7 @@ from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
 from anatsim.shape.correspondence.distance import interpolate
 from anatsim.shape.correspondence.mask import Mask
-from anatsim.shape.correspondence.surface import Surface, dot, unit
+from anatsim.shape.correspondence.surface import Surface, boundary, dot, unit
 from anatsim.shape.correspondence.template import Shape
 from anatsim.shape.meshes import polydata
 
@@ -29,13 +29,14 @@ class Quality:
 
 
 class Gauge:
-    """Measures meshes against one mask, whose unsmoothed `boundary` is in the millimetres that `to_world` leads to."""
+    """Measures meshes against one mask, and its unsmoothed boundary, in the millimetres that `to_world` leads to."""
 
-    def __init__(self, mask: Mask, to_world: np.ndarray, boundary: Surface) -> None:
+    def __init__(self, mask: Mask, to_world: np.ndarray) -> None:
+        surface = boundary(mask, to_world)
         self._mask, self._to_index = mask, np.linalg.inv(to_world)
-        self._samples, self._to_boundary = boundary.centres[boundary.sample(SAMPLES)], _locator(boundary)
+        self._samples, self._to_boundary = surface.centres[surface.sample(SAMPLES)], _locator(surface)
         voxel = np.linalg.norm(to_world[:3, :3], axis=0).max()
-        self._limit = max(MAX_DISTANCE_VOXELS * voxel, MAX_DISTANCE_SHARE * np.sqrt(boundary.areas.sum()))
+        self._limit = max(MAX_DISTANCE_VOXELS * voxel, MAX_DISTANCE_SHARE * np.sqrt(surface.areas.sum()))
 
     def measure(self, mesh: Surface, flipped_triangles: int) -> Quality:
         outward = _distances(self._to_boundary, mesh.centres[mesh.sample(SAMPLES)])
@@ -66,17 +67,13 @@ class Gauge:
 def flipped(before: Surface, after: Surface, target: Shape) -> np.ndarray:
     """Which triangles a deformation has turned over.
 
-    Such a triangle faces against those around it, as it did not before; or against both its own earlier direction
-    and the target's boundary, which finds the inside of a fold that is many triangles wide.
+    Such a triangle has turned by more than 90°, and faces against those around it or against the target's boundary.
+    One that has only slid round a sharp ridge does neither.
     """
-
-    def against_neighbours(surface: Surface) -> np.ndarray:
-        around = surface.sum_at_points(unit(surface.area_vectors))[surface.triangles].sum(axis=1)
-        return dot(around - 3 * unit(surface.area_vectors), surface.area_vectors) <= 0
-
-    inward = dot(after.area_vectors, interpolate(target.distance, after.centres)[1]) < 0
-    turned = dot(after.area_vectors, before.area_vectors) < 0
-    return (against_neighbours(after) & ~against_neighbours(before)) | (turned & inward)
+    normals = unit(after.area_vectors)
+    around = after.sum_at_points(normals)[after.triangles].sum(axis=1) - 3 * normals
+    outward = interpolate(target.distance, after.centres)[1]
+    return (dot(normals, before.area_vectors) <= 0) & ((dot(normals, around) <= 0) | (dot(normals, outward) < 0))
 
 
 def _locator(surface: Surface) -> vtkImplicitPolyDataDistance:

@@ -9,7 +9,7 @@ from anatsim.shape.correspondence.labelmaps import Label, LabelMap
 from anatsim.shape.correspondence.pose import Outline
 from anatsim.shape.correspondence.sources import Source
 from anatsim.shape.correspondence.structures import Region, extract_region
-from anatsim.shape.correspondence.surface import boundary
+from anatsim.shape.correspondence.surface import smooth_boundary
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Subject:
         """`labels` has the labels of each structure; `names` is from `usual_names`."""
         to_world = np.diag([-1 if source.mirrored else 1, 1, 1, 1]) @ label_map.to_world
         regions = [extract_region(label_map, group, names) for group in labels]
-        outline = Outline.of([boundary(region.mask, to_world).smoothed() for region in regions])
+        outline = Outline.of([smooth_boundary(region.mask, to_world) for region in regions])
         return cls(source, to_world, regions, outline)
 
     @property
     def voxel(self) -> float:
-        """The side of a cube as large as a voxel."""
-        return float(np.cbrt(abs(np.linalg.det(self.to_world))))
+        """The longest side of a voxel."""
+        return float(np.linalg.norm(self.to_world[:3, :3], axis=0).max())

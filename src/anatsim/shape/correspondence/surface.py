@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import sparse
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
@@ -12,6 +13,9 @@ from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToIm
 
 from anatsim.shape.correspondence.mask import Mask
 from anatsim.shape.meshes import polydata
+
+SMOOTH_AREA = 40_000
+"""A smooth boundary needs no more than about this many voxel faces."""
 
 
 def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -81,16 +85,6 @@ class Surface:
         golden_steps = (0.5 + np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
         return np.searchsorted(np.cumsum(self.areas), golden_steps * self.areas.sum())
 
-    def smoothed(self) -> "Surface":
-        """A contour of voxels without its steps, and not shrunk."""
-        smoother = vtkWindowedSincPolyDataFilter()
-        smoother.SetInputData(polydata(self.points, self.triangles))
-        smoother.SetNumberOfIterations(20)
-        smoother.SetPassBand(0.1)
-        smoother.NormalizeCoordinatesOn()
-        smoother.Update()
-        return self.at(vtk_to_numpy(smoother.GetOutput().GetPoints().GetData()).astype(float))
-
     def voxelised(self, shape: np.ndarray) -> np.ndarray:
         """Which of the whole-number positions from 0 up to `shape` lie inside."""
         stencil = vtkPolyDataToImageStencil()
@@ -123,3 +117,29 @@ def boundary(mask: Mask, to_world: np.ndarray) -> Surface:
     start = np.subtract(mask.start, 1)
     surface = contour(mask.voxels(start, mask.stop + 1).view(np.uint8), 0.5)
     return surface.at(surface.points + start).transformed(to_world)
+
+
+def smooth_boundary(mask: Mask, to_world: np.ndarray) -> Surface:
+    """A mask's boundary without the voxels' steps, and not shrunk.
+
+    Voxels are first averaged in blocks: cubic ones, so that thick slices leave no terraces to be taken for anatomy,
+    and large ones for a large structure. No block is wider than half the structure's thickness.
+    """
+    spacing = np.linalg.norm(to_world[:3, :3], axis=0)
+    voxels = mask.voxels(np.subtract(mask.start, 1), mask.stop + 1)
+    faces = np.array([np.count_nonzero(np.diff(voxels, axis=axis)) for axis in range(3)])
+    area = (faces * spacing.prod() / spacing).sum() / 1.5  # steps make a surface half as large again
+    width = min(max(spacing.max(), np.sqrt(area / SMOOTH_AREA)), mask.count * spacing.prod() / area)
+    block = np.maximum(width / spacing + 0.01, 1).astype(int)
+    start = mask.start - block
+    voxels = mask.voxels(start, mask.stop + 2 * block).view(np.uint8)
+    filled = sitk.BinShrink(sitk.GetImageFromArray(voxels.T * np.uint8(255)), block.tolist())
+    stepped = contour(sitk.GetArrayFromImage(filled).T, 127.5)
+    smoother = vtkWindowedSincPolyDataFilter()
+    smoother.SetInputData(polydata(stepped.points, stepped.triangles))
+    smoother.SetNumberOfIterations(20)
+    smoother.SetPassBand(0.1)
+    smoother.NormalizeCoordinatesOn()
+    smoother.Update()
+    points = vtk_to_numpy(smoother.GetOutput().GetPoints().GetData())
+    return stepped.at(points * block + start + (block - 1) / 2).transformed(to_world)

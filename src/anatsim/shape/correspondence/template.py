@@ -73,7 +73,7 @@ def _grid(surface: Surface, voxel: float) -> tuple[np.ndarray, np.ndarray]:
     axes = outline.axes()
     along = surface.points @ axes
     spacing = np.clip(voxel, np.sqrt(area / FINEST_AREA), np.sqrt(area / COARSEST_AREA))
-    spacing = min(spacing, max(voxel, surface.volume / area))  # a plate stays two voxels thick
+    spacing = min(spacing, surface.volume / area)  # a plate stays two voxels thick
     extent = np.ptp(along, axis=0) + 0.4 * outline.radius
     spacing = max(spacing, np.cbrt(extent.prod() / MAX_GRID_VOXELS))
     shape = 4 * np.ceil((extent / spacing + 6) / 4).astype(int)

@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+from synthetic_labels import ELLIPSOID, Synthetic, correspondence_error, random_turn
+
+from anatsim import Cancelled, InputError
+from anatsim.shape.correspondence import METHODS, correspond
+from anatsim.shape.correspondence.surface import Surface
+
+QUICK = {"methods": ["mesh"], "union": True, "points": 200}
+END_FOR_END = Rotation.from_euler("z", 180, degrees=True).as_matrix()
+
+
+def write(folder, truth, **grid):
+    return [subject.write(folder / f"{name}.nrrd", **grid) for name, subject in truth.items()]
+
+
+def reasons(result):
+    return {failure.source.name: failure.reason for failure in result.failures}
+
+
+def test_each_method_beats_affine_alignment_across_poses_grids_and_formats(tmp_path):
+    turns = {"a": np.eye(3), "b": END_FOR_END, "c": random_turn(1), "d": random_turn(2)}
+    truth = {
+        name: Synthetic(20 + n, 0.07, turn=turn, centre=(90 * n, 0, 5)) for n, (name, turn) in enumerate(turns.items())
+    }
+    truth["a"].write(tmp_path / "a.nii.gz")
+    truth["b"].write(tmp_path / "b.nrrd", spacing=(0.6, 0.6, 1.5))
+    truth["c"].write(tmp_path / "c.mha", direction=random_turn(3))
+    truth["d"].write(tmp_path / "d.nii", spacing=(1.2, 0.8, 1.0), direction=np.eye(3)[[1, 0, 2]])
+    result = correspond([tmp_path], union=True, points=600)
+    assert result.names == list("abcd")
+    for method in METHODS:
+        error = correspondence_error(result, result.points[method], truth)
+        assert error < 0.85 * correspondence_error(result, result.affine, truth)
+        assert all(Surface(points, result.triangles).volume > 0 for points in result.points[method])
+    assert min(fit.quality.dice for fit in result.fits) > 0.9
+
+
+def test_a_structure_a_hundred_times_smaller_gets_the_same_meshes(tmp_path):
+    results = []
+    for scale in (1, 0.01):
+        truth = {f"s{n}": Synthetic(n, size=16 * scale, centre=(0, 0, 0)) for n in range(2)}
+        results.append(correspond(write(tmp_path / str(scale), truth, spacing=(scale,) * 3), union=True, points=200))
+    for method in METHODS:
+        assert np.linalg.norm(results[0].points[method] - 100 * results[1].points[method], axis=2).mean() < 0.25
+
+
+def test_threads_and_input_order_change_nothing(tmp_path):
+    files = write(tmp_path, {f"s{n}": Synthetic(n, size=14) for n in range(3)})
+    one, many = (correspond(files[::step], union=True, points=150, threads=n) for step, n in [(1, 1), (-1, 3)])
+    assert (one.names, one.fits) == (many.names, many.fits)
+    assert all(np.array_equal(one.points[method], many.points[method]) for method in METHODS)
+
+
+def test_the_reference_is_the_middle_of_a_series(tmp_path):
+    bends = {"a": -0.1, "b": 0.05, "c": 0.1, "d": 0.0, "e": -0.05}
+    truth = {name: Synthetic(5, bend, turn=random_turn(ord(name))) for name, bend in bends.items()}
+    assert correspond(write(tmp_path, truth), **QUICK).reference == "d"
+
+
+def test_a_symmetric_shape_keeps_the_common_pose_and_a_turned_one_is_left_out(tmp_path):
+    truth = {f"s{n}": Synthetic(n, 0.0, size=19 + n, parts=ELLIPSOID) for n in range(3)}
+    truth["turned"] = Synthetic(0, 0.0, size=24, parts=ELLIPSOID, turn=Rotation.from_rotvec([1.5, 0, 0]).as_matrix())
+    result = correspond(write(tmp_path, truth), **QUICK)
+    assert list(reasons(result)) == ["turned"]
+    assert "pose is ambiguous" in reasons(result)["turned"]
+    assert correspondence_error(result, result.points["mesh"], truth) < 0.5
+    assert any("Shape alone does not settle" in warning for warning in result.warnings)
+
+
+def test_the_other_side_is_left_out_until_it_is_mirrored(tmp_path):
+    truth = {f"s{n}": Synthetic(n, 0.02) for n in range(3)}
+    files = write(tmp_path, truth)
+    other = Synthetic(3, 0.02, turn=np.diag([-1.0, 1, 1]), centre=(-10, -20, 30)).write(tmp_path / "other.nrrd")
+    assert "--mirror" in reasons(correspond([*files, other], **QUICK))["other"]
+    result = correspond(files, mirror=[other], **QUICK)
+    assert result.names[0] == "other_mirrored"
+    assert Surface(result.points["mesh"][0], result.triangles).volume > 0
+    assert correspondence_error(result, result.points["mesh"], {**truth, "other_mirrored": Synthetic(3, 0.02)}) < 0.6
+
+
+def test_one_file_can_give_both_sides(tmp_path):
+    left = sitk.GetArrayFromImage(Synthetic(0).image()) > 0
+    both = np.concatenate([17 * left, 53 * left[:, :, ::-1]], axis=2).astype(np.uint8)
+    sitk.WriteImage(sitk.GetImageFromArray(both), str(tmp_path / "head.nrrd"))
+    result = correspond([tmp_path], labels=[17], mirror_labels=[53], **QUICK)
+    assert result.names == ["head", "head_mirrored"]
+    shifts = np.subtract(*result.points["mesh"]) - (both.shape[2] - 1, 0, 0)
+    assert np.linalg.norm(shifts, axis=1).mean() < 0.3
+
+
+def test_bad_subjects_are_named_and_the_rest_go_on(tmp_path):
+    write(tmp_path, {f"s{n}": Synthetic(n, 0.02) for n in range(4)})
+    (tmp_path / "damaged.nii.gz").write_bytes(b"not an image")
+    Synthetic(0, size=200).write(tmp_path / "units.nrrd", spacing=(10.0,) * 3)
+    Synthetic(0, parts=[((0, 0, 0), (0.6, 0.6, 0.6))]).write(tmp_path / "ball.nrrd")
+    Synthetic(0, parts=[((0, y, 0), (0.3, 0.3, 0.3)) for y in (-0.6, 0.6)]).write(tmp_path / "split.nrrd")
+    sitk.WriteImage(Synthetic(0).image() == 1, str(tmp_path / "half.nrrd"))
+    result = correspond([tmp_path], same_pose=True, **QUICK)
+    assert result.names == ["s0", "s1", "s2", "s3"]
+    expected = {
+        "ball": "far less like",
+        "damaged": "cannot be read",
+        "half": "has no label 2",
+        "split": "2 large pieces",
+        "units": "times as large",
+    }
+    assert all(cause in reasons(result)[name] for name, cause in expected.items())
+
+
+def test_a_subject_that_one_method_cannot_fit_is_left_out_of_all(tmp_path, monkeypatch):
+    from anatsim.shape.correspondence import fitting
+
+    shifts = iter([0, 6, 0])
+    monkeypatch.setitem(fitting._FIT, "ffd", lambda reference, target: reference.surface.points + next(shifts))
+    files = write(tmp_path, {f"s{n}": Synthetic(n, 0.01) for n in range(3)})
+    result = correspond(files, ["ffd", "mesh"], union=True, points=200, same_pose=True, threads=1)
+    assert result.names == ["s0", "s2"]
+    assert len(result.points["mesh"]) == 2
+    assert "by ffd" in reasons(result)["s1"]
+
+
+def test_a_structure_cut_by_the_image_border_is_closed_and_noted(tmp_path):
+    for n in range(2):
+        sitk.WriteImage(Synthetic(n, 0.01).image()[:, 14:, :], str(tmp_path / f"s{n}.nrrd"))
+    result = correspond([tmp_path], same_pose=True, **QUICK)
+    assert min(fit.quality.dice for fit in result.fits) > 0.9
+    assert any("touches the image border in s0, s1" in warning for warning in result.warnings)
+
+
+def test_the_callback_cancels(tmp_path):
+    def progress(stage, done, total):
+        if stage == "Fitting":
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        correspond(write(tmp_path, {"a": Synthetic(0), "b": Synthetic(1)}), same_pose=True, progress=progress, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"points": 10**9}, "outside the limits"),
+        ({"labels": [0]}, "background"),
+        ({"labels": [1, 1]}, "once"),
+        ({"labels": [1], "mirror_labels": [2, 3]}, "one label for each"),
+        ({"methods": ["demons"]}, "not valid"),
+    ],
+)
+def test_bad_options_are_refused_before_any_file_is_read(options, cause):
+    with pytest.raises(InputError, match=cause):
+        correspond(["missing.nii"], **options)
+
+
+def test_real_hippocampi_fit_closely_and_one_turned_end_for_end_gets_the_same_points(data, tmp_path):
+    files = sorted((data / "shapes/hippocampus-labels").iterdir())[:3]
+    image = sitk.ReadImage(str(files[0]))
+    image.SetDirection((END_FOR_END @ np.reshape(image.GetDirection(), (3, 3))).ravel())
+    image.SetOrigin(END_FOR_END @ image.GetOrigin())
+    sitk.WriteImage(image, str(tmp_path / "turned.nrrd"))
+    result = correspond([*files, tmp_path], union=True)
+    assert len(result.names) == 4
+    assert all(fit.quality.dice > 0.9 and fit.quality.mean_distance < 0.5 for fit in result.fits)
+    for meshes in result.points.values():
+        assert np.linalg.norm(meshes[0] - meshes[3] @ END_FOR_END, axis=1).mean() < 0.3
