@@ -3,11 +3,14 @@
 import json
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
 
 from anatsim.errors import Cancelled
+
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left]"
 
 
 class Terminal:
@@ -15,17 +18,22 @@ class Terminal:
 
     def __init__(self) -> None:
         self._bar: Any = None
+        self._note: threading.Timer | None = None
 
     def progress(self, stage: str, done: int, total: int) -> None:
         from tqdm import tqdm
 
         if total == 0 and done == 0:  # a stage without steps, such as compiling: its name is all there is to show
-            self.say("note", stage)
+            self.close()
+            self._note = threading.Timer(1, print, [f"{stage}..."], {"file": sys.stderr})
+            self._note.start()
             return
         if self._bar is None or self._bar.desc != stage or done < self._bar.n:
             self.close()
             interval = 0.1 if sys.stderr.isatty() else 10  # a log file gets few lines
-            self._bar = tqdm(desc=stage, total=total or None, delay=0.5, mininterval=interval, unit="")
+            self._bar = tqdm(
+                desc=stage, total=total or None, delay=0.5, mininterval=interval, bar_format=_BAR if total else None
+            )
         self._bar.update(done - self._bar.n)
 
     def say(self, kind: str, message: str) -> None:
@@ -33,6 +41,8 @@ class Terminal:
         print(f"anatsim: {kind}: {message}", file=sys.stderr)
 
     def close(self) -> None:
+        if self._note is not None:
+            self._note.cancel()
         if self._bar is not None:
             self._bar.close()
             self._bar = None

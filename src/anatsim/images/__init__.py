@@ -1,1 +1,30 @@
-"""3D SIFT-Rank features, and the neighbour graph and audit of a library of scans."""
+"""3D SIFT-Rank features, and the neighbour graph and audit of a library of scans.
+
+The names below are imported when first used, so that importing this package costs nothing.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "Features": "features",
+    "Library": "library",
+    "Volume": "volume",
+    "add": "ingest",
+    "audit_library": "audit",
+    "extract": "sift",
+    "neighbour_graph": "graph",
+    "query_library": "query",
+    "read_image": "sources",
+    "read_key": "keyfile",
+    "read_labels": "labels",
+    "read_relations": "labels",
+    "write_key": "keyfile",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

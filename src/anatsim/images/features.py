@@ -1,5 +1,6 @@
 """The 3D SIFT-Rank features of one scan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -9,7 +10,7 @@ BRIGHT = 16
 ROTATED = 32
 
 MIRROR = np.arange(DESCRIPTOR_LENGTH) ^ 33
-"""``descriptors[:, MIRROR]`` describes the rotated rows of the mirror image: its frames' third axis is reversed."""
+"""``permute_bins(descriptors, MIRROR)`` describes the mirror image's rotated rows, whose third axis is reversed."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Features:
     flags: np.ndarray
     descriptors: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
     def __len__(self) -> int:
         return len(self.scales)
 
@@ -42,3 +47,15 @@ class Features:
     def rotated(self) -> "Features":
         """The rows that do not depend on the scan's pose. Only they are matched."""
         return self[(self.flags & ROTATED) != 0]
+
+
+def permute_bins(descriptors: np.ndarray, elements: np.ndarray) -> np.ndarray:
+    """``descriptors[:, elements]``, but with the empty bins ranked by their new places, as the extractor ranks them.
+
+    The empty bins are the lowest ranks, for as long as their places ascend.
+    """
+    places = np.argsort(descriptors, axis=1, kind="stable").astype(np.uint8)
+    count = 1 + (places[:, 1:] < places[:, :-1]).argmax(axis=1).astype(np.uint8)
+    permuted = descriptors[:, elements]
+    empty = permuted < count[:, None]
+    return np.where(empty, empty.cumsum(axis=1, dtype=np.uint8) - 1, permuted)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from anatsim.errors import InputError
-from anatsim.images.features import BRIGHT, DESCRIPTOR_LENGTH, MIRROR, ROTATED, Features
+from anatsim.images.features import BRIGHT, DESCRIPTOR_LENGTH, MIRROR, ROTATED, Features, permute_bins
 from anatsim.images.resample import standard_shape, turn_to_ras
 from anatsim.images.sift.placement import place, transform
 from anatsim.images.volume import Volume
@@ -218,20 +218,8 @@ def _as_if_ras(features: Features, turn: np.ndarray) -> Features:
     # An element is a cell and a direction: each a corner of the cube, numbered by three bits.
     corners = 2 * (np.arange(8)[:, None] >> np.arange(3) & 1) - 1
     cells, directions = (corners @ turn.T > 0) @ [1, 2, 4], (corners[:, ::-1] @ turn.T > 0) @ [4, 2, 1]
-    descriptors[~rotated] = _permute_bins(descriptors[~rotated], (8 * cells[:, None] + directions).ravel())
+    descriptors[~rotated] = permute_bins(descriptors[~rotated], (8 * cells[:, None] + directions).ravel())
     if np.linalg.det(turn) < 0:
         frames[rotated, 2] *= -1
-        descriptors[rotated] = _permute_bins(descriptors[rotated], MIRROR)
+        descriptors[rotated] = permute_bins(descriptors[rotated], MIRROR)
     return replace(features, frames=frames, descriptors=descriptors)
-
-
-def _permute_bins(descriptors: np.ndarray, elements: np.ndarray) -> np.ndarray:
-    """``descriptors[:, elements]``, but with the empty bins ranked by their new places, as the extractor ranks them.
-
-    The empty bins are the lowest ranks, for as long as their places ascend.
-    """
-    places = np.argsort(descriptors, axis=1, kind="stable").astype(np.uint8)
-    count = 1 + (places[:, 1:] < places[:, :-1]).argmax(axis=1).astype(np.uint8)
-    permuted = descriptors[:, elements]
-    empty = permuted < count[:, None]
-    return np.where(empty, empty.cumsum(axis=1, dtype=np.uint8) - 1, permuted)

@@ -1,0 +1,180 @@
+"""The `anatsim images` commands that compare scans."""
+
+from argparse import Namespace
+
+from anatsim.cli.command import Outcome
+from anatsim.cli.library import (
+    Record,
+    add_sources,
+    describe,
+    first_of,
+    image_record,
+    named_files,
+    open_library,
+    summary,
+)
+from anatsim.errors import InputError
+from anatsim.images import ingest
+from anatsim.images.audit import audit_library
+from anatsim.images.features import Features
+from anatsim.images.graph import GROWTH_NOTE, Graph, neighbour_graph
+from anatsim.images.labels import Labels, read_labels, read_relations
+from anatsim.images.library import Library
+from anatsim.images.manifold import embed
+from anatsim.images.query import query_library
+from anatsim.images.sources import Source, find_source
+from anatsim.images.verify import matched_keypoints, verify_either_way
+from anatsim.output import OutputFolder
+from anatsim.progress import Progress
+
+
+def graph(args: Namespace, progress: Progress) -> Outcome:
+    folder = _output(args)
+    with open_library(args) as library:
+        record, _, _ = _graph(library, args, progress)
+    if folder:
+        from anatsim.report.images import write_graph_report
+
+        record["report"] = str(write_graph_report(folder, record))
+    names = {image["id"]: image["label"] for image in record["images"]}
+    closest = {frozenset((edge["a"], edge["b"])): edge for edge in record["edges"] if edge["rank"] == 1}
+    lines = [
+        f"{edge['distance']:.4f}  {_both(edge, names)}"
+        for edge in sorted(closest.values(), key=lambda e: e["distance"])
+    ]
+    return _outcome(record, summary(record), "Nearest neighbours, by Jaccard distance:", *first_of(lines), GROWTH_NOTE)
+
+
+def audit(args: Namespace, progress: Progress) -> Outcome:
+    folder = _output(args)
+    with open_library(args) as library:
+        record, neighbours, labels = _graph(library, args, progress)
+        relations = read_relations(args.relations, labels)
+        sides = labels.required_column(args.split) if args.split else labels.column("split")
+        result = audit_library(library, neighbours, labels, relations, args.scheduler, progress)
+        record["warnings"] += relations.warnings
+        for image in record["images"]:
+            image |= {"person": result.people[image["id"]], "group": result.groups[image["id"]]}
+            image["split"] = sides.get(image["id"])
+        record |= {
+            "pairs": [
+                {"a": pair.a, "b": pair.b, **vars(pair.evidence), "finding": pair.finding, "review": pair.review}
+                for pair in result.pairs
+            ],
+            "conflicts": [vars(finding) for finding in result.conflicts],
+            "undecided": [vars(finding) for finding in result.undecided],
+            "leaks": [vars(leak) for leak in result.leaks(labels, sides)],
+        }
+        record["summary"] = _audit_summary(record, bool(labels.subjects), bool(sides))
+        if folder:
+            from anatsim.report.images import write_audit_report
+
+            record["report"] = str(write_audit_report(folder, record, library, progress))
+    names = {image["id"]: image["label"] for image in record["images"]}
+    pairs = [f"{_verdict(pair)}: {_both(pair, names)}{_reviewed(pair)}" for pair in record["pairs"]]
+    lines = [summary(record), record["summary"], *first_of(pairs)]
+    for kind in ("conflicts", "undecided"):
+        lines += first_of([f"{case['finding']}: {case['reason']}{_reviewed(case)}" for case in record[kind]])
+    leaks = [
+        f"{' and '.join(leak['sides'])}: {', '.join(leak['subjects'])} {leak['images']}" for leak in record["leaks"]
+    ]
+    return _outcome(record, *lines, *first_of([f"in both {leak}" for leak in leaks]))
+
+
+def query(args: Namespace, progress: Progress) -> Outcome:
+    with Library(args.library) as library:
+        _, features = _outside(args.image, library, args.axis_order, progress)
+        hits = query_library(library, features, args.neighbours, progress)
+    found = [image_record(hit.image) | {"distance": hit.distance} | vars(hit.evidence) for hit in hits]
+    lines = [f"{hit['id']:>6} {hit['distance']:8.4f}  {_verdict(hit):<38} {describe(hit)}" for hit in found]
+    record = {"query": args.image, "features": len(features), "neighbours": found}
+    return _outcome(record, f"    id distance  {'verdict':<38} source", *lines)
+
+
+def pair(args: Namespace, progress: Progress) -> Outcome:
+    folder = _output(args)
+    with Library(args.library) as library:
+        b = library.image(args.b)
+        if args.a.isdecimal():
+            a = library.image(int(args.a))
+            rows_a, files_a = library.features(a), library.files(a)
+        else:
+            source, features = _outside(args.a, library, args.axis_order, progress)
+            a, rows_a, files_a = ingest.image_of(source, "", len(features)), features.rotated(), list(source.files)
+        rows_b, files_b, spacing = library.features(b), library.files(b), library.spacing
+    evidence = verify_either_way(rows_a, rows_b, spacing, suspect_mirror=True)
+    matches = matched_keypoints(rows_a, rows_b, evidence, spacing)
+    sides = {"a": (a, files_a, matches.a), "b": (b, files_b, matches.b)}
+    record = vars(evidence) | {
+        name: image_record(image) | {"files": files, "positions": rows.positions, "scales": rows.scales}
+        for name, (image, files, rows) in sides.items()
+    }
+    if folder:
+        from anatsim.report.images import write_pair_report
+
+        record["report"] = str(write_pair_report(folder, (a, files_a), (b, files_b), evidence, matches))
+    return _outcome(record, f"{_verdict(record)}: {a.label} and {b.label}")
+
+
+def _graph(library: Library, args: Namespace, progress: Progress) -> tuple[Record, Graph, Labels]:
+    record = add_sources(library, args, progress)
+    if not record["images"] and record["skipped"]:
+        raise InputError(f"{library.path}: no scan could be added. {summary(record, 3)}")
+    neighbours = neighbour_graph(library, progress)
+    labels = read_labels(args.labels, neighbours.images)
+    colours = labels.required_column(args.colour_by) if args.colour_by else {}
+    edges = neighbours.edges(args.neighbours)
+    positions = embed([image.id for image in neighbours.images], edges)
+    record["images"] = [
+        image_record(image)
+        | {"subject": labels.subjects.get(image.id), "colour": colours.get(image.id), "position": position}
+        for image, position in zip(neighbours.images, positions.tolist(), strict=True)
+    ]
+    record["warnings"] += labels.warnings
+    record |= {"edges": [vars(edge) for edge in edges], "colour_by": args.colour_by, "note": GROWTH_NOTE}
+    return record, neighbours, labels
+
+
+def _outside(path: str, library: Library, axis_order: str | None, progress: Progress) -> tuple[Source, Features]:
+    source = find_source(path)
+    if not source.is_key:
+        ingest.announce_compiling(progress)
+    try:
+        features = ingest.describe(source, library.spacing, axis_order).features
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix(f'{source.path}: ')}") from error
+    assert features is not None
+    return source, features
+
+
+def _audit_summary(record: Record, has_claims: bool, has_split: bool) -> str:
+    standing = {
+        kind: [x for x in record[kind] if x["review"] != "dismissed"] for kind in ("pairs", "conflicts", "undecided")
+    }
+    copies = sum(pair["verdict"] == "same-image" for pair in standing["pairs"])
+    conflicts = len(standing["conflicts"]) if has_claims else "not checked, as there are no IDs or labels"
+    return (
+        f"Pairs that are the same image: {copies}. Other pairs of one person: {len(standing['pairs']) - copies}. "
+        f"Conflicts with the claimed identities: {conflicts}. Undecided: {len(standing['undecided'])}."
+        + (f" People on more than one side of the split: {len(record['leaks'])}." if has_split else "")
+    )
+
+
+def _output(args: Namespace) -> OutputFolder | None:
+    return OutputFolder(args.output, named_files(args)) if args.output else None
+
+
+def _outcome(record: Record, *lines: str) -> Outcome:
+    return Outcome(record, "\n".join([*lines, *([f"Report: {record['report']}"] if "report" in record else [])]))
+
+
+def _both(link: Record, names: dict[int, str]) -> str:
+    return f"{link['a']} ({names[link['a']]}) and {link['b']} ({names[link['b']]})"
+
+
+def _verdict(evidence: Record) -> str:
+    return f"{evidence['verdict']}{', mirrored' * evidence['mirrored']}, {evidence['matches']} matches"
+
+
+def _reviewed(finding: Record) -> str:
+    return "" if finding["review"] == "open" else f" [{finding['review']}]"

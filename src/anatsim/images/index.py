@@ -1,0 +1,118 @@
+"""Every rotated row of a library, with its nearest row in another image. It is kept with the library."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anatsim.errors import InputError
+from anatsim.images import cells as cell_search
+from anatsim.images.cells import Cells
+from anatsim.images.features import DESCRIPTOR_LENGTH
+from anatsim.images.library import Image, Library
+from anatsim.images.nearest import Nearest, Rows
+from anatsim.progress import Progress, silent
+
+DESCENT_ROWS = 30_000_000
+"""Above this many rows pynndescent is quicker than cells."""
+
+_CACHE = "index 1"
+_ONE_WAY = 3  # how much further a row looks when the others do not come looking for it as well
+_REGROW = 1.5  # the growth after which the cells are drawn anew
+
+
+@dataclass(frozen=True)
+class Index:
+    """Rows `starts[i]` to `starts[i + 1]` belong to `images[i]`, and their owner is i."""
+
+    images: list[Image]
+    starts: np.ndarray
+    rows: Rows
+    cells: Cells
+    nearest: Nearest
+
+    def search(self, queries: Rows, owners: np.ndarray, progress: Progress = silent) -> np.ndarray:
+        """Each query's nearest row, or -1, among the images whose entry in `owners` is not the query's owner."""
+        rows = replace(self.rows, owners=owners.astype(np.int32)[self.rows.owners]) + queries
+        nearest = Nearest.none(len(rows))
+        _search(rows, nearest, self.cells, np.arange(len(self.rows), len(rows)), progress)
+        return nearest.rows[len(self.rows) :]
+
+
+def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress = silent) -> Index:
+    """Index (n, 64) descriptors from nothing."""
+    rows = _rows(starts, descriptors)
+    centres = cell_search.find_centres(rows, progress)
+    if len(rows) <= DESCENT_ROWS:
+        return _extend(images, starts, rows, Cells(centres, np.zeros(0, np.uint16)), Nearest.none(0), progress)
+    from anatsim.images import descent
+
+    cells = Cells(centres, cell_search.closest_cells(descriptors, centres, 1, progress)[:, 0])
+    progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
+    index = Index(images, starts, rows, cells, descent.nearest_rows(rows))
+    _search(rows, index.nearest, cells, np.flatnonzero(index.nearest.rows < 0), progress)
+    return index
+
+
+def update(library: Library, progress: Progress = silent, store: bool = True) -> Index:
+    """The library's index. Only images added since it was last stored are searched, unless others have changed."""
+    images, starts, descriptors = library.stacked("descriptors")
+    if not images:
+        raise InputError(f"{library.path}: holds no images. Add some with: anatsim images add LIBRARY SOURCE...")
+    saved = library.recall(_CACHE)
+    known = int(saved.get("images", 0))
+    if saved.get("content") == _content(images[:known]) and len(descriptors) <= int(saved["limit"]):
+        centres = np.frombuffer(saved["centres"], "<f4").reshape(-1, DESCRIPTOR_LENGTH)
+        nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
+        cells = Cells(centres, np.frombuffer(saved["cells"], "<u2"))
+        index, limit = _extend(images, starts, _rows(starts, descriptors), cells, nearest, progress), saved["limit"]
+        store = store and known < len(images)
+    else:
+        index = build(images, starts, descriptors, progress)
+        exact = len(index.cells.centres) == 1
+        limit = str(cell_search.EXACT_ROWS if exact else int(_REGROW * len(descriptors)))
+    if store:
+        arrays = {
+            "centres": index.cells.centres.astype("<f4"),
+            "cells": index.cells.of_rows.astype("<u2"),
+            "rows": index.nearest.rows.astype("<i4"),
+            "dots": index.nearest.dots.astype("<i4"),
+        }
+        about = {"images": str(len(images)), "content": _content(images), "limit": limit}
+        library.remember(_CACHE, about | {name: array.tobytes() for name, array in arrays.items()})
+    return index
+
+
+def with_guest(index: Index, image: Image, descriptors: np.ndarray, progress: Progress = silent) -> Index:
+    """The index as it would be with one more image, which comes last."""
+    rows = index.rows + Rows.of(descriptors, len(index.images))
+    starts = np.append(index.starts, len(rows))
+    return _extend([*index.images, image], starts, rows, index.cells, index.nearest, progress)
+
+
+def _extend(
+    images: list[Image], starts: np.ndarray, rows: Rows, cells: Cells, known: Nearest, progress: Progress
+) -> Index:
+    """Search for the rows beyond those `known`. Each comparison serves both sides, so old rows find new ones too."""
+    old = len(known.rows)
+    nearest = Nearest.none(len(rows))
+    nearest.rows[:old], nearest.dots[:old] = known.rows, known.dots
+    if old < len(rows):
+        probes = cells.probes * (_ONE_WAY if old else 1)
+        probed = cell_search.closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
+        cells = Cells(cells.centres, np.concatenate([cells.of_rows, probed[:, 0]]))
+        cell_search.search(rows, nearest, cells, np.arange(old, len(rows)), probed, progress)
+    return Index(images, starts, rows, cells, nearest)
+
+
+def _search(rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, progress: Progress) -> None:
+    probed = cell_search.closest_cells(rows.descriptors[queries], cells.centres, cells.probes * _ONE_WAY, progress)
+    cell_search.search(rows, nearest, cells, queries, probed, progress)
+
+
+def _rows(starts: np.ndarray, descriptors: np.ndarray) -> Rows:
+    return Rows.of(descriptors, np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts)))
+
+
+def _content(images: list[Image]) -> str:
+    return hashlib.sha256(" ".join(image.digest for image in images).encode()).hexdigest()

@@ -1,0 +1,55 @@
+"""Ranking a library against one scan, without changing the library."""
+
+from dataclasses import dataclass
+
+from anatsim.images import index as indexing
+from anatsim.images import pool
+from anatsim.images.features import Features
+from anatsim.images.graph import NEIGHBOURS, jaccard_graph
+from anatsim.images.library import Image, Library
+from anatsim.images.pairs import outside_candidates
+from anatsim.images.verify import Evidence, verify_either_way
+from anatsim.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A library image, the Jaccard distance that it would have to the scan, and the evidence from the scan to it."""
+
+    image: Image
+    distance: float
+    evidence: Evidence
+
+
+def query_library(
+    library: Library, features: Features, count: int = NEIGHBOURS, progress: Progress = silent
+) -> list[Hit]:
+    """The `count` images most like a scan: first those that match it, then by distance.
+
+    `features` must have been extracted at the library's spacing.
+    """
+    rows = features.rotated()
+    guest = Image(0, "", "", "", "", "", len(features), False, {})
+    index = indexing.with_guest(indexing.update(library, progress, store=False), guest, rows.descriptors, progress)
+    graph, last = jaccard_graph(index), len(index.images) - 1
+    distance = {index.images[place]: float(value) for place, value in zip(*graph.neighbours(last, last), strict=True)}
+    evidence: dict[Image, Evidence] = {}
+
+    def verify(images: list[Image], suspect_mirror: bool) -> None:
+        stored = {image: library.features(image) for image in images}
+
+        def one(image: Image) -> None:
+            evidence[image] = verify_either_way(rows, stored[image], library.spacing, suspect_mirror)
+
+        pool.each(one, images, "Verifying matches", progress)
+
+    verify(list(distance)[:count], False)
+    verify([image for _, image in outside_candidates(index, [[guest]], True, progress)], True)
+    # A copy of the scan takes all of its votes, so look past what has matched.
+    searched = 0
+    while searched < len(matched := [image for image, found in evidence.items() if found.is_match]) < count:
+        searched = len(matched)
+        beyond = outside_candidates(index, [[guest, *matched]], False, progress, count)
+        verify([image for _, image in beyond if image not in evidence], False)
+    hits = [Hit(image, distance.get(image, 1.0), found) for image, found in evidence.items()]
+    return sorted(hits, key=lambda hit: (not hit.evidence.is_match, hit.distance, -hit.evidence.matches))[:count]

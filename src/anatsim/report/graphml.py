@@ -1,0 +1,36 @@
+"""The neighbour graph as GraphML, for Gephi, Cytoscape, igraph and NetworkX."""
+
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+_NODE_FIELDS = {
+    "label": "string",
+    "source": "string",
+    "subject": "string",
+    "colour": "string",
+    "features": "int",
+    "person": "int",
+    "group": "int",
+    "x": "double",
+    "y": "double",
+}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def graphml(images: list[dict[str, Any]], edges: list[dict[str, Any]]) -> bytes:
+    """An undirected graph, with one edge for each pair of neighbours."""
+    root = ElementTree.Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    keys = [("node", *field) for field in _NODE_FIELDS.items()] + [("edge", "distance", "double")]
+    for owner, name, kind in keys:
+        ElementTree.SubElement(root, "key", {"id": name, "for": owner, "attr.name": name, "attr.type": kind})
+    graph = ElementTree.SubElement(root, "graph", edgedefault="undirected")
+    for image in images:
+        node = ElementTree.SubElement(graph, "node", id=str(image["id"]))
+        for name in _NODE_FIELDS:
+            if image.get(name) is not None:
+                ElementTree.SubElement(node, "data", key=name).text = _NOT_XML.sub("\ufffd", str(image[name]))
+    for (a, b), distance in {tuple(sorted((edge["a"], edge["b"]))): edge["distance"] for edge in edges}.items():
+        link = ElementTree.SubElement(graph, "edge", source=str(a), target=str(b))
+        ElementTree.SubElement(link, "data", key="distance").text = repr(distance)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)

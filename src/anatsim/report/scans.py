@@ -1,0 +1,88 @@
+"""The picture of two scans aligned. It shows slices through the matches, and never a rendered face."""
+
+from contextlib import suppress
+
+import numpy as np
+from matplotlib.collections import EllipseCollection
+from matplotlib.figure import Figure
+from scipy import ndimage
+
+from anatsim.errors import InputError
+from anatsim.images.align import Matches, apply
+from anatsim.images.library import Image
+from anatsim.images.sources import find_sources, read_volume
+from anatsim.images.volume import Volume
+from anatsim.report.page import new_figure, plain
+
+_PIXELS = 240
+_MATCH_COLOUR = "#ffb000"
+
+
+def reread(image: Image, files: list[str]) -> Volume | None:
+    """An image's voxels, if its files are still what they were."""
+    with suppress(InputError):
+        for source in find_sources(files).sources:
+            if (source.part, source.stamp) == (image.part, image.stamp):
+                return read_volume(source)
+    return None
+
+
+def aligned_slices(
+    images: tuple[Image, Image], volumes: list[Volume | None], transform: np.ndarray, matches: Matches
+) -> Figure:
+    """An axial slice of a, the same plane of b through `transform`, both as a chequerboard, and all the matches."""
+    points = matches.a.positions
+    centre, side = _field_of_view(points, volumes[0])
+    steps = np.linspace(-side / 2, side / 2, _PIXELS)
+    plane = centre + np.stack([*np.meshgrid(steps, steps), np.zeros((_PIXELS, _PIXELS))], axis=-1)
+    a, b = _sample(volumes[0], plane), _sample(volumes[1], apply(transform, plane))
+    squares = np.add.outer(*[np.arange(_PIXELS) * 8 // _PIXELS] * 2) % 2 == 0
+    extent = (centre[0] - side / 2, centre[0] + side / 2, centre[1] + side / 2, centre[1] - side / 2)
+    titles = [f"{image.id or 'query'}: {plain(image.label)}"[:34] for image in images]
+
+    figure = new_figure(8, 2.25)
+    panels = figure.subplots(1, 4)
+    for axes, title, picture in zip(
+        panels, [*titles, "both", "all matches, from below"], [a, b, np.where(squares, a, b), 0.6 * a], strict=True
+    ):
+        axes.imshow(picture, cmap="gray", vmin=0, vmax=1, extent=extent)
+        axes.set_title(title, fontsize=7)
+        axes.set_axis_off()
+    for axes, volume, located in zip(
+        panels, volumes, [points, apply(np.linalg.inv(transform), matches.b.positions)], strict=False
+    ):
+        if volume is None:
+            axes.text(
+                0.5, 0.04, "voxels not available", color="white", fontsize=7, ha="center", transform=axes.transAxes
+            )
+        # The spheres of radius `scale` that the plane cuts.
+        widths = 2 * np.sqrt(np.maximum(matches.a.scales**2 - (located[:, 2] - centre[2]) ** 2, 0))
+        circles = EllipseCollection(
+            widths, widths, 0, units="xy", offsets=located[:, :2], offset_transform=axes.transData
+        )
+        circles.set(facecolor="none", edgecolor=_MATCH_COLOUR, linewidth=0.6 * (widths > 0))
+        axes.add_collection(circles, autolim=False)
+    panels[3].scatter(points[:, 0], points[:, 1], s=3, color=_MATCH_COLOUR, linewidths=0)
+    return figure
+
+
+def _field_of_view(points: np.ndarray, volume: Volume | None) -> tuple[np.ndarray, float]:
+    if len(points) >= 8:
+        low, high = points.min(axis=0)[:2], points.max(axis=0)[:2]
+        return np.append((low + high) / 2, np.median(points[:, 2])), 1.4 * float((high - low).max()) + 10
+    if volume is None:
+        return np.zeros(3), 250.0
+    size = np.array(volume.array.shape[::-1])
+    return apply(volume.affine, (size - 1) / 2), float((size * volume.spacing).max())
+
+
+def _sample(volume: Volume | None, points: np.ndarray) -> np.ndarray:
+    """Grey values from 0 to 1 at (rows, columns, 3) LPS points."""
+    if volume is None:
+        return np.zeros(points.shape[:2])
+    indices = np.moveaxis(apply(np.linalg.inv(volume.affine), points)[..., ::-1], -1, 0)
+    values = ndimage.map_coordinates(volume.array, indices, np.float32, order=1, cval=np.nan)
+    if np.isnan(values).all():
+        return np.zeros(points.shape[:2])
+    low, high = np.nanpercentile(values, [1, 99.5])
+    return np.nan_to_num((values - low) / (high - low or 1))
