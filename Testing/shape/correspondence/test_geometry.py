@@ -23,7 +23,7 @@ def sphere(radius):
 def test_the_distance_map_of_a_sphere_is_unbiased():
     errors = (distance_map(sphere(12), np.array(RADIUS.shape)) - (RADIUS - 12))[np.abs(RADIUS - 12) < 3]
     assert abs(errors.mean()) < 0.05
-    assert np.abs(errors).max() < 0.3
+    assert np.abs(errors).max() < np.sqrt(3) / 4  # half the diagonal of a voxel of the finer grid
 
 
 @given(st.integers(0, 1000))

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 from synthetic_labels import ELLIPSOID, Synthetic, correspondence_error, random_turn
 
 from anatsim import Cancelled, InputError
-from anatsim.shape.correspondence import METHODS, correspond
+from anatsim.shape.correspondence import METHODS, correspond, fitting
 from anatsim.shape.correspondence.surface import Surface
 
 QUICK = {"methods": ["mesh"], "union": True, "points": 200}
@@ -60,6 +60,17 @@ def test_the_reference_is_the_middle_of_a_series(tmp_path):
     assert correspond(write(tmp_path, truth), **QUICK).reference == "d"
 
 
+def test_a_subject_with_a_tunnel_that_the_others_lack_is_not_the_reference(tmp_path):
+    write(tmp_path, {"a": Synthetic(5, -0.05), "c": Synthetic(5, 0.05)})
+    image = Synthetic(5, 0.0).image()
+    x, y, _ = image.TransformPhysicalPointToIndex(Synthetic(5, 0.0).centre)
+    image[x : x + 2, y : y + 2, :] = 0
+    sitk.WriteImage(image, str(tmp_path / "b.nrrd"))
+    result = correspond(tmp_path, same_pose=True, **QUICK)
+    assert result.reference != "b"
+    assert len(result.triangles) == 2 * QUICK["points"] - 4
+
+
 def test_a_symmetric_shape_keeps_the_common_pose_and_a_turned_one_is_left_out(tmp_path):
     truth = {f"s{n}": Synthetic(n, 0.0, size=19 + n, parts=ELLIPSOID) for n in range(3)}
     truth["turned"] = Synthetic(0, 0.0, size=24, parts=ELLIPSOID, turn=Rotation.from_rotvec([1.5, 0, 0]).as_matrix())
@@ -111,8 +122,6 @@ def test_bad_subjects_are_named_and_the_rest_go_on(tmp_path):
 
 
 def test_a_subject_that_one_method_cannot_fit_is_left_out_of_all(tmp_path, monkeypatch):
-    from anatsim.shape.correspondence import fitting
-
     shifts = iter([0, 6, 0])
     monkeypatch.setitem(fitting._FIT, "ffd", lambda reference, target: reference.surface.points + next(shifts))
     files = write(tmp_path, {f"s{n}": Synthetic(n, 0.01) for n in range(3)})

@@ -88,7 +88,7 @@ def read_label_map(path: Path, wanted: Collection[Label] = ()) -> LabelMap:
 
 
 def _open(path: Path) -> sitk.ImageFileReader:
-    if not str(path).isprintable():  # SimpleITK aborts the process on a name that is not valid Unicode
+    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK aborts the process on a name that is not valid Unicode
         raise InputError("its path has characters that cannot be read. Rename it.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))

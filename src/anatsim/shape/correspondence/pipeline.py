@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from anatsim.shape.correspondence.labelmaps import MAX_LABELS, MAX_VOXELS, Label
 from anatsim.shape.correspondence.placement import Candidates, Cohort, Placement, place
 from anatsim.shape.correspondence.reference import choose_reference
 from anatsim.shape.correspondence.results import Correspondence, Failure, Meshed
-from anatsim.shape.correspondence.sources import Source, find_sources
+from anatsim.shape.correspondence.sources import Paths, Source, find_sources
 from anatsim.shape.correspondence.structures import Structure, default_labels, define_structures, usual_names
 from anatsim.shape.correspondence.subjects import Subject
 from anatsim.shape.correspondence.surface import smooth_boundary
@@ -29,13 +28,13 @@ R = TypeVar("R")
 
 
 def correspond(
-    label_maps: Iterable[str | Path],
+    label_maps: Paths,
     methods: Sequence[str] = METHODS,
     *,
     labels: Sequence[Label] = (),
     union: bool = False,
     points: int = 1000,
-    mirror: Iterable[str | Path] = (),
+    mirror: Paths = (),
     mirror_labels: Sequence[Label] = (),
     same_pose: bool = False,
     threads: int | None = None,
@@ -58,14 +57,13 @@ def correspond(
     threads
         How many subjects to work on at once; by default one for each core, up to 8. It never changes the result.
     """
+    labels, mirror_labels = ([x if isinstance(x, str) else int(x) for x in given] for given in (labels, mirror_labels))
     _check(methods, labels, mirror_labels, points)
-    mirror = list(mirror)
-    sources = find_sources(label_maps, mirror, both_sides=bool(mirror_labels) and not mirror)
+    sources = find_sources(label_maps, mirror, both_sides=bool(mirror_labels))
     run = _Run(threads or min(os.cpu_count() or 1, MAX_THREADS), progress)
     with libraries_on_one_thread():
         structures, subjects = _read(run, sources, labels, mirror_labels, union)
-        outlines = [subject.outline for subject in subjects.values()]
-        chosen = list(subjects.values())[choose_reference(outlines, not same_pose, run.threads, progress)]
+        chosen = choose_reference(list(subjects.values()), not same_pose, run.threads, progress)
         reference = _mesh_reference(chosen, structures, points, progress)
         candidates = run.each(
             "Finding the poses", subjects, lambda s: Candidates.of(chosen.outline, subjects[s].outline, not same_pose)

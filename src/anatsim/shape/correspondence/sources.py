@@ -11,6 +11,8 @@ from anatsim.errors import InputError
 SUFFIXES = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 MAX_FILES = 10_000
 
+Paths = str | Path | Iterable[str | Path]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -21,13 +23,13 @@ class Source:
     mirrored: bool
 
 
-def find_sources(plain: Iterable[str | Path], mirror: Iterable[str | Path], both_sides: bool = False) -> list[Source]:
+def find_sources(plain: Paths, mirror: Paths, both_sides: bool = False) -> list[Source]:
     """The subjects in some files and folders, sorted by name.
 
-    A file in both lists is only mirrored. With `both_sides`, every file gives a plain and a mirrored subject.
+    A file in both lists is only mirrored. With `both_sides` and no such list, every file gives two subjects.
     """
     mirrored = _files(mirror)
-    files = _files(plain) | mirrored
+    files, both_sides = _files(plain) | mirrored, both_sides and not mirrored
     if len(files) > MAX_FILES:
         raise InputError(f"{len(files)} label maps are more than the limit of {MAX_FILES}. Give fewer.")
     sides = [
@@ -45,10 +47,10 @@ def find_sources(plain: Iterable[str | Path], mirror: Iterable[str | Path], both
     return sorted(sources, key=lambda source: source.name)
 
 
-def _files(inputs: Iterable[str | Path]) -> dict[Path, Path]:
+def _files(inputs: Paths) -> dict[Path, Path]:
     """Each file once: its path as given, made absolute, by its real path."""
     files = []
-    for path in map(Path, inputs):
+    for path in map(Path, [inputs] if isinstance(inputs, str | Path) else inputs):
         if path.is_dir():
             found = [file for file in path.iterdir() if _suffix(file) and not file.name.startswith(".")]
             if not found:
