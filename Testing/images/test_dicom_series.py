@@ -169,6 +169,13 @@ def test_two_passes_at_shifted_positions_are_not_shuffled_together(tmp_path):
     assert_volumes(tmp_path, [0])
 
 
+@pytest.mark.parametrize("folder, first", [("a", 9), ("b", 1)])
+def test_two_scans_under_one_uid_are_told_apart_by_their_numbers_or_folders(tmp_path, folder, first):
+    save(tmp_path / "a", stack())
+    save(tmp_path / folder, stack(range(1, 25, 3), offset=500, first=first), prefix="other")
+    assert_volumes(tmp_path, [0, 500])
+
+
 def test_two_passes_that_share_a_few_slices_are_both_taken(tmp_path):
     save(tmp_path, stack(AcquisitionNumber=1) + stack(range(15, 45, 3), offset=500, AcquisitionNumber=2))
     assert_volumes(tmp_path, [500, 0])

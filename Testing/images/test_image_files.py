@@ -192,6 +192,23 @@ def test_a_flipped_bit_in_a_compressed_file_is_noticed(tmp_path):
         read_image(tmp_path / "a.nii.gz")
 
 
+@pytest.mark.parametrize(
+    "name, old, new, reason",
+    [
+        ("a.mha", b"NDims = 3", b"NDims = -1", "header is damaged"),
+        ("a.nrrd", b"type: short", b"type: " + b"x" * 5000, "header is damaged"),
+        ("a.mha", b"11 12 13", b"1000 1000 1000", "truncated"),
+        ("a.nrrd", b"11 12 13", b"9000 9000 9000", "past the limit"),
+        ("a.nrrd", b"kinds:", b"Segment0_Extent:=" + b"0 " * 900 + b"\nkinds:", "segmentation"),
+        ("a.mhd", b"a.raw", b"b.raw", "b.raw, which is missing"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_text_header_is_skipped_while_scanning(tmp_path, name, old, new, reason):
+    found = find_sources([edit(itk(tmp_path / name), old, new)])
+    assert not found.sources and reason in found.skipped[0].reason
+
+
 def claiming(path, *sizes):
     content = bytearray(nifti(path).read_bytes())
     content[42:48] = np.array(sizes, "<i2").tobytes()

@@ -19,6 +19,8 @@ SUFFIXES = (*_NIFTI, *_NRRD, ".mha", ".mhd")
 
 _NRRD_SPACES = ("right-anterior-superior", "left-anterior-superior", "left-posterior-superior", "ras", "las", "lps")
 _MILLIMETRES = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1e3, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
+_MAX_NRRD_LINE = 800
+_DAMAGED = "its header is damaged, or it is not in the format that its name says. Copy or convert it again."
 _LABELS = "a segmentation, by its header, not a scan. Give the scan it was drawn on."
 _VECTORS = "a field of vectors or tensors, not a scan. Give the scan it was computed from."
 _NO_ORIENTATION = "its header has no {}, so left and right are unknown. Convert it again from the original."
@@ -85,14 +87,22 @@ def _itk_reader(path: Path) -> Any:
 
 
 def _text_fields(path: Path) -> tuple[dict[str, str], int]:
-    """The fields of a NRRD or MetaImage header, with keys in lower case and without spaces; and its length."""
+    """The fields of a NRRD or MetaImage header, with keys in lower case and without spaces; and its length.
+
+    Refuses the kinds of damage on which SimpleITK crashes: headers are read outside the pool of workers.
+    """
     fields: dict[str, str] = {}
+    is_nrrd = path.name.lower().endswith(_NRRD)
     with path.open("rb") as stream:
         while "elementdatafile" not in fields and stream.tell() < 1 << 24 and (line := stream.readline(1 << 20)):
-            if not line.strip() and path.name.lower().endswith(_NRRD):
+            if is_nrrd and not line.strip():
                 break
+            if is_nrrd and len(line) > _MAX_NRRD_LINE and not re.match(rb"#|content:|[^:]*:=", line):
+                raise InputError(_DAMAGED)
             if field := re.match(r"([\w ]+)(?::=|:|=)(.*)", line.decode(errors="replace")):
                 fields[field[1].replace(" ", "").lower()] = field[2].strip()
+        if fields.get("dimension" if is_nrrd else "ndims") not in ("1", "2", "3", "4", "5"):
+            raise InputError(_DAMAGED)
         return fields, stream.tell()
 
 

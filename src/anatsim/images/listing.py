@@ -47,7 +47,7 @@ class Listing:
             elif path.suffix.lower() == ".sql":
                 self._add_database(path, series)
             else:
-                self.named.add(self._add_file(str(_header_for(path))))
+                self.named.add(self._add_file(str(header_for(path))))
         self.expected |= self.named
 
     @property
@@ -113,7 +113,7 @@ class Listing:
         return subfolders
 
 
-def _header_for(path: Path) -> Path:
+def header_for(path: Path) -> Path:
     """The .hdr of an .img file; any other file itself."""
     stem, _, ending = path.name.rpartition(".img")
     headers = [path.with_name(stem + suffix) for suffix in (".hdr", ".hdr.gz") if stem and ending in ("", ".gz")]

@@ -18,7 +18,7 @@ from anatsim.images import files, voxels
 from anatsim.images.dicom.geometry import grid_of
 from anatsim.images.dicom.records import Frame, Header, Slice
 from anatsim.images.dicom.series import Stack, find_series, group_by, split_series
-from anatsim.images.listing import Listing, Skipped
+from anatsim.images.listing import Listing, Skipped, header_for
 from anatsim.images.volume import Volume
 from anatsim.progress import Progress, silent, track
 
@@ -140,7 +140,7 @@ def read_image(path: str | Path, as_stored: bool = False) -> Volume:
     With `as_stored`, an image file needs no orientation, its values are only scaled and made finite, and the affine
     is the identity. A series is stored in no one order, and is read as usual.
     """
-    path = Path(path)
+    path = header_for(Path(path))
     if as_stored and path.is_file() and path.name.lower().endswith(files.SUFFIXES):
         with _as_input_error(f"{path}: "):
             volume = files.read_file(path, as_stored=True)

@@ -71,7 +71,8 @@ def fill_ct_padding(array: np.ndarray, known_ct: bool) -> None:
     """
     sample = array.ravel()[_sample_indices(array.size)]
     lowest = sample.min()
-    if float(lowest) >= _BELOW_AIR or np.mean(sample == lowest) < 0.01:
+    # Lossy compression blurs the constant.
+    if float(lowest) >= _BELOW_AIR or np.mean(sample < _BELOW_AIR if known_ct else sample == lowest) < 0.01:
         return
     if known_ct or np.mean(abs(sample[sample != lowest].astype(float) - AIR) < 50) > 0.05:
         for plane in array:

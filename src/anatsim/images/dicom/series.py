@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -141,6 +142,19 @@ def _by_station(slices: list[Slice]) -> list[tuple[str, list[Slice]]]:
     return [(f"station {number}", groups[corner]) for number, corner in enumerate(sorted(groups), 1)]
 
 
+def _by_pass(slices: list[Slice]) -> list[list[Slice]]:
+    """The slices in the order of their numbers, cut wherever they turn back."""
+    slices = sorted(slices, key=lambda one: (one.frame.traits.get("instance", 0), one.frame.number))
+    steps = np.diff(geometry.depths_of(slices))
+    cuts = [0, *(np.flatnonzero(steps * np.median(steps) < 0) + 1).tolist(), len(slices)]
+    return [slices[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _is_even(slices: list[Slice]) -> bool:
+    gaps = np.diff(np.sort(geometry.depths_of(slices)))
+    return bool(gaps.min() > 0.9 * gaps.max())
+
+
 def _count_levels(slices: list[Slice]) -> int:
     return int(geometry.levels_of(slices).max()) + 1
 
@@ -202,8 +216,7 @@ class _Splitter:
         if _count_levels(slices) == 1:
             self.leave(slices, _SINGLE)
             return []
-        gaps = np.diff(np.sort(geometry.depths_of(slices)))
-        if gaps.min() > 0.9 * gaps.max():
+        if _is_even(slices):
             return self.stack(names, slices)
         for trait in (*CONTRASTS, "station", *MOMENTS):
             groups = _by_station(slices) if trait == "station" else _by_trait(slices, trait)
@@ -212,6 +225,12 @@ class _Splitter:
                 if trait in MOMENTS and len(groups) == 1:
                     return self.parallel(names, groups[0][1])
                 return [stack for name, members in groups for stack in self.parallel((*names, name), members)]
+        if _count_levels(slices) > 0.75 * len(slices):  # Two scans at nearly the same place, and nothing says so.
+            for stacks in (group_by(slices, lambda one: os.path.dirname(one.path)).values(), _by_pass(slices)):
+                groups = [(f"pass {number}", members) for number, members in enumerate(stacks, 1)]
+                whole = all(len(members) > 2 and _is_even(members) for members in stacks)
+                if whole and _are_volumes(groups, slices) and not _are_interleaved(groups, slices):
+                    return [stack for name, members in groups for stack in self.stack((*names, name), members)]
         return self.by_order(names, slices)
 
     def first_moments(self, groups: list[tuple[str, list[Slice]]]) -> list[tuple[str, list[Slice]]]:
