@@ -264,7 +264,11 @@ class _Finder:
         folder = os.path.commonpath(folders) if len({Path(each).anchor for each in folders}) == 1 else min(folders)
         tags = next(iter(members.values())).tags
         name = tags.get("SeriesDescription") or f"{tags.get('Modality', 'DICOM')} series"
-        stacks, left = split_series(members)
+        try:
+            with _as_input_error():
+                stacks, left = split_series(members)
+        except InputError as error:
+            stacks, left = [], {str(error): list(members)}
         for reason, paths in left.items():
             self.skipped.append(Skipped(folder, f"{name} ({_some(paths)}): {reason}"))
         for number, stack in enumerate(stacks):
