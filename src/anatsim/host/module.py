@@ -1,0 +1,224 @@
+"""The base classes of both modules' Logic and panel.
+
+    class ExampleLogic(Logic):
+        parameterClass = ExampleParameterNode
+
+        @job
+        def compare(self, a, b):
+            record = yield from self.worker("shape", "compare", a, b)
+            fill_table(self.nodes.node("overlaps", "vtkMRMLTableNode", "Overlaps"), ...)
+            return record
+
+    class ExampleWidget(Panel):
+        logicClass = ExampleLogic
+
+        def setup(self):
+            super().setup()
+            self.onClick(self.ui.compareButton, lambda: self.logic.compare(a, b, wait=False))
+
+        def refresh(self):
+            self.ui.compareButton.enabled = not self.logic.busy
+
+A script calls `ExampleLogic().compare(a, b)`, which blocks, and returns the record or raises.
+"""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from anatsim.errors import Cancelled, InputError
+from anatsim.host import packages
+from anatsim.host.jobs import Job, Steps
+from anatsim.host.process import Stage, WorkerError
+from anatsim.host.widgets import ProgressRow, show_error
+from anatsim.scene.owned import Owned
+
+HOMEPAGE = "https://github.com/AnatomicalSimilarity/SlicerAnatomicalSimilarity"
+CONTRIBUTORS = ["AnatomicalSimilarity developers"]
+
+
+def job(method: Callable[..., Steps[Any]]) -> Callable[..., Any]:
+    """Make a Logic's generator method a call that blocks and returns its result; or, with `wait=False`, its Job."""
+
+    @functools.wraps(method)
+    def call(self: "Logic", *args: Any, wait: bool = True, **kwargs: Any) -> Any:
+        return self.run(method(self, *args, **kwargs), wait)
+
+    return call
+
+
+class Logic(ScriptedLoadableModuleLogic):
+    """Runs one job at a time. `nodes` are the scene nodes that the module made; `job` is the latest job."""
+
+    parameterClass: Callable[[Any], Any]
+    """The module's @parameterNodeWrapper class."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes = Owned(slicer.mrmlScene, self.moduleName)
+        self.job: Job | None = None
+        self.onJobChanged: Callable[[Job], None] = lambda job: None
+
+    def getParameterNode(self) -> Any:
+        return self.parameterClass(super().getParameterNode())
+
+    @property
+    def busy(self) -> bool:
+        return self.job is not None and self.job.running
+
+    def cancel(self) -> None:
+        """Stop the running job, if any. What is finished is kept."""
+        if self.job:
+            self.job.cancel()
+
+    @job
+    def installPackages(self) -> Steps[None]:
+        """Download the worker's Python packages into the extension's private folder, unless they are there."""
+        if not packages.is_installed():
+            yield from packages.install()
+
+    def run(self, steps: Steps[Any], wait: bool = True) -> Any:
+        """Start a job. Returns its result if `wait`, and otherwise the Job."""
+        if self.busy:
+            raise InputError(_("Another job is still running. Wait for it, or cancel it."))
+        self.job = started = Job(steps, wait, self.onJobChanged)
+        self.onJobChanged(started)
+        return started.wait() if wait else started
+
+    def worker(self, *arguments: object) -> Steps[dict[str, Any]]:
+        """In a job, `yield from` this to run an `anatsim` command and get its JSON."""
+        if not packages.is_installed():
+            self._getConsent()
+            yield from packages.install()
+            yield Stage(_("Starting"))
+        return json.loads((yield packages.worker([*map(str, arguments), "--json"])))
+
+    def _getConsent(self) -> None:
+        """Only a panel asks: a script must never wait on a dialog."""
+        if slicer.app.testingEnabled():
+            return
+        if self.job is None or self.job.blocking or not slicer.util.mainWindow():
+            line = f"import {self.moduleName}; {self.moduleName}.{self.moduleName}Logic().installPackages()"
+            message = _("Some Python packages are needed first. To download them, run this once:\n{line}")
+            raise WorkerError(message.format(line=line))
+        question = _(
+            "This module needs some Python packages that Slicer lacks, such as numba and scikit-learn. Download them "
+            "now (about 150 MB)?\n\nSlicer's own packages stay as they are. The new ones go in:\n{folder}"
+        ).format(folder=packages.folder())
+        if not slicer.util.confirmOkCancelDisplay(question, _("Install Python packages"), textFormat=qt.Qt.PlainText):
+            raise Cancelled(_("Nothing was installed."))
+
+
+class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    """Loads Resources/UI/<module>.ui as `ui`, and keeps it bound to `parameters` while the module is shown.
+
+    The progress row goes in the .ui file's empty QWidget named `progressArea`. Every label is made plain text, as
+    names come from users' files.
+    """
+
+    logicClass: Callable[[], Any]
+
+    def __init__(self, parent: Any = None) -> None:
+        VTKObservationMixin.__init__(self)
+        self.parameters: Any = None
+        self._guiTag: Any = None
+        self._entered = False
+        ScriptedLoadableModuleWidget.__init__(self, parent)
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        root = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        self.layout.addWidget(root)
+        self.ui = slicer.util.childWidgetVariables(root)
+        root.setMRMLScene(slicer.mrmlScene)
+        for label in slicer.util.findChildren(root, className="QLabel"):
+            label.textFormat = qt.Qt.PlainText
+        self.progress = ProgressRow()
+        area = qt.QVBoxLayout(self.ui.progressArea)
+        area.setContentsMargins(0, 0, 0, 0)
+        area.addWidget(self.progress.widget)
+
+        self.logic = self.logicClass()
+        self.logic.onJobChanged = self._onJobChanged
+        self._wasBusy = False
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
+        self.addObserver(scene, scene.EndCloseEvent, self._onSceneReplaced)
+        self.addObserver(scene, scene.EndImportEvent, self._onSceneReplaced)
+
+    def refresh(self) -> None:
+        """Override this to bring the widgets up to date. It is called only while `parameters` is bound: on entering,
+        when a parameter changes, when a job starts or ends, and when a scene was closed or loaded."""
+
+    def onClick(self, button: Any, action: Callable[[], object]) -> None:
+        button.connect("clicked()", lambda: self.attempt(action))
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do what the user asked for, and show any error."""
+        try:
+            action()
+        except Cancelled:
+            pass
+        except Exception as error:
+            show_error(error)
+
+    def enter(self) -> None:
+        self._entered = True
+        self._bind(self.logic.getParameterNode())
+
+    def exit(self) -> None:
+        self._entered = False
+        self._bind(None)
+
+    def cleanup(self) -> None:
+        self.logic.cancel()
+        self._bind(None)
+        self.removeObservers()
+
+    def onReload(self) -> None:
+        """Slicer's Reload runs only the module's own file again."""
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("anatsim", f"{self.moduleName}Lib")]:
+            del sys.modules[name]
+        super().onReload()
+
+    def _bind(self, parameters: Any) -> None:
+        if self.parameters:
+            self.parameters.disconnectGui(self._guiTag)
+            self.removeObserver(self.parameters, vtk.vtkCommand.ModifiedEvent, self._refreshIfBound)
+        self.parameters = parameters
+        if parameters:
+            self._guiTag = parameters.connectGui(self.ui)
+            self.addObserver(parameters, vtk.vtkCommand.ModifiedEvent, self._refreshIfBound)
+            self.refresh()
+
+    def _refreshIfBound(self, *_event: object) -> None:
+        if self.parameters and not slicer.mrmlScene.IsBatchProcessing():
+            self.refresh()
+
+    def _onSceneClosing(self, *_event: object) -> None:
+        self.logic.cancel()
+        self._bind(None)
+
+    def _onSceneReplaced(self, *_event: object) -> None:
+        if self._entered:
+            self._bind(self.logic.getParameterNode())
+
+    def _onJobChanged(self, changed: Job) -> None:
+        self.progress.show(changed)
+        if changed.running == self._wasBusy:
+            return
+        self._wasBusy = changed.running
+        self._refreshIfBound()
+        if isinstance(changed.error, Cancelled):
+            slicer.util.showStatusMessage(str(changed.error), 5000)
+        elif changed.error and not changed.blocking:
+            show_error(changed.error)

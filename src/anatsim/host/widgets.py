@@ -1,0 +1,104 @@
+"""The progress row, and showing text, tables and charts."""
+
+import html
+import logging
+import time
+import traceback
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host.jobs import Job
+from anatsim.host.process import Stage, WorkerError
+
+
+class ProgressRow:
+    """A job's stage, a bar, the time left, and Cancel. Add `widget` to a layout; it shows only while a job runs."""
+
+    def __init__(self) -> None:
+        self.widget = qt.QWidget()
+        self.label = qt.QLabel()
+        self.label.textFormat = qt.Qt.PlainText
+        self.label.wordWrap = True
+        self.bar = qt.QProgressBar()
+        self.cancel_button = qt.QPushButton(_("Cancel"))
+        self.cancel_button.toolTip = _("Stop. What is finished is kept.")
+        self.cancel_button.connect("clicked()", lambda: self._job.cancel() if self._job else None)
+        layout = qt.QGridLayout(self.widget)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.label, 0, 0, 1, 2)
+        layout.addWidget(self.bar, 1, 0)
+        layout.addWidget(self.cancel_button, 1, 1)
+        self.widget.hide()
+        self._job: Job | None = None
+        self._first, self._first_time = Stage(""), 0.0
+
+    def show(self, job: Job) -> None:
+        stage = job.stage
+        # The rate is measured from the first finished step, as starting up says nothing about it.
+        if job is not self._job or stage.name != self._first.name or not 0 < self._first.done <= stage.done:
+            self._first, self._first_time = stage, time.monotonic()
+        self._job = job
+        self.widget.visible = job.running
+        self.cancel_button.enabled = not job.cancelling
+        self.bar.setRange(0, stage.total)
+        self.bar.value = stage.done
+        self.label.text = _("Stopping") if job.cancelling else self._describe(stage)
+
+    def _describe(self, stage: Stage) -> str:
+        if not stage.total:
+            return stage.name
+        text = _("{stage}: {done} of {total}").format(stage=stage.name, done=stage.done, total=stage.total)
+        steps, elapsed = stage.done - self._first.done, time.monotonic() - self._first_time
+        if not steps or elapsed < 1:
+            return text
+        left = elapsed / steps * (stage.total - stage.done)
+        if left < 90:
+            return _("{progress}, about {seconds} s left").format(progress=text, seconds=round(left))
+        return _("{progress}, about {minutes} min left").format(progress=text, minutes=round(left / 60))
+
+
+def plain_tooltip(text: str) -> str:
+    """A tooltip that shows `text` as it is. Qt would take anything that looks like HTML for HTML."""
+    return f'<p style="white-space: pre-wrap">{html.escape(text)}</p>'
+
+
+def show_error(error: Exception) -> None:
+    """Tell the user, in a dialog if there is a main window. Only a fault of ours comes with details."""
+    details = {}
+    if not isinstance(error, InputError):
+        log = error.log if isinstance(error, WorkerError) else "".join(traceback.format_exception(error))
+        logging.error(log)
+        details = {"detailedText": log}
+    slicer.util.errorDisplay(str(error) or repr(error), textFormat=qt.Qt.PlainText, **details)
+
+
+def show_chart(chart: Any) -> None:
+    """Show a chart node, changing the layout if it has no plot view. Does nothing without a main window."""
+    if slicer.app.layoutManager():
+        slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def show_table(table: Any) -> None:
+    """Show a table node, changing the layout if it has no table view. Does nothing without a main window."""
+    if layouts := slicer.app.layoutManager():
+        layouts.setLayout(slicer.modules.tables.logic().GetLayoutWithTable(layouts.layout))
+        slicer.app.applicationLogic().GetSelectionNode().SetActiveTableID(table.GetID())
+        slicer.app.applicationLogic().PropagateTableSelection()
+
+
+def use_layout(number: int, description: str) -> None:
+    """Switch to a layout of our own, given as Slicer's layout XML. Does nothing without a main window."""
+    if layouts := slicer.app.layoutManager():
+        node = layouts.layoutLogic().GetLayoutNode()
+        if not node.IsLayoutDescription(number):
+            node.AddLayoutDescription(number, description)
+        layouts.setLayout(number)
+
+
+def open_file(path: object) -> None:
+    """Open a report or a folder in the program that the system has for it."""
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))

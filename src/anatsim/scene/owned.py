@@ -1,0 +1,46 @@
+"""The nodes that a module made, so that running again reuses or removes them, also in a reloaded scene."""
+
+from typing import Any
+
+_ROLE = "AnatomicalSimilarity.Role"
+
+
+class Owned:
+    """One owner's nodes in a scene, each under a role such as "pair/keypoints/a"."""
+
+    def __init__(self, scene: Any, owner: str) -> None:
+        self.scene = scene
+        self._prefix = f"{owner}/"
+
+    def all(self, under: str = "") -> dict[str, Any]:
+        """The nodes by role: that of the role `under` and those below it, or every one."""
+        start = f"{self._prefix}{under}/" if under else self._prefix
+        roles = ((node.GetAttribute(_ROLE), node) for node in self.scene.GetNodes())
+        return {role.removeprefix(self._prefix): node for role, node in roles if f"{role}/".startswith(start)}
+
+    def find(self, role: str) -> Any:
+        """The node of a role, or None."""
+        return self.all(role).get(role)
+
+    def node(self, role: str, class_name: str, name: str) -> Any:
+        """The node of a role, made if need be, and named `name`."""
+        node = self.find(role) or self.adopt(role, self.scene.AddNewNodeByClass(class_name, name))
+        node.SetName(name)
+        return node
+
+    def adopt(self, role: str, node: Any) -> Any:
+        """Give a role to a node that is in the scene."""
+        node.SetAttribute(_ROLE, self._prefix + role)
+        return node
+
+    def remove(self, under: str = "") -> None:
+        """Remove the nodes of `all(under)`, with their display and storage nodes."""
+        for node in self.all(under).values():
+            helpers = [
+                node.GetNthNodeReference(kind, index)
+                for kind in ("display", "storage")
+                for index in range(node.GetNumberOfNodeReferences(kind))
+            ]
+            for each in [node, *helpers]:
+                if each is not None and self.scene.IsNodePresent(each):
+                    self.scene.RemoveNode(each)

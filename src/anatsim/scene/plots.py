@@ -1,0 +1,84 @@
+"""Curves and point clouds as chart nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anatsim.scene.owned import Owned
+from anatsim.scene.tables import columns_node
+
+Colour = tuple[float, float, float]
+
+PALETTE: Sequence[Colour] = (
+    (0.00, 0.45, 0.70),
+    (0.84, 0.37, 0.00),
+    (0.00, 0.62, 0.45),
+    (0.80, 0.47, 0.65),
+    (0.90, 0.62, 0.00),
+    (0.34, 0.71, 0.91),
+    (0.94, 0.89, 0.26),
+    (0.00, 0.00, 0.00),
+)
+"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points `x`, `y`, both (n,). `line` is "solid", "dash", "dot" or "none"; `marker` is "circle", "square",
+    "diamond", "cross", "plus" or "none". `labels` are the points' tooltips. The colour is the palette's by default."""
+
+    name: str
+    x: Any
+    y: Any
+    line: str = "solid"
+    marker: str = "none"
+    colour: Colour | None = None
+    size: float = 8
+    labels: Sequence[str] | None = None
+
+
+def chart_node(
+    nodes: Owned, role: str, title: str, axes: tuple[str, str], series: Sequence[Series], log_x: bool = False
+) -> Any:
+    """Fill the chart node of a role. Series n has the role `role`/n, and its table `role`/n/table."""
+    chart = nodes.node(role, "vtkMRMLPlotChartNode", title)
+    modifying = chart.StartModify()
+    earlier = chart.GetNumberOfPlotSeriesNodes()
+    chart.RemoveAllPlotSeriesNodeIDs()
+    for number in range(len(series), earlier):
+        nodes.remove(f"{role}/{number}")
+    for number, one in enumerate(series):
+        node = _series_node(nodes, f"{role}/{number}", f"{title} - {one.name}", one)
+        node.SetColor(*(one.colour or PALETTE[number % len(PALETTE)]))
+        chart.AddAndObservePlotSeriesNodeID(node.GetID())
+    chart.SetTitle(title)
+    chart.SetXAxisTitle(axes[0])
+    chart.SetYAxisTitle(axes[1])
+    chart.SetXAxisLogScale(log_x)
+    chart.SetLegendVisibility(len(series) > 1)
+    chart.SetTitleFontSize(16)
+    chart.SetAxisTitleFontSize(14)
+    chart.SetLegendFontSize(12)
+    chart.SetEnablePointMoveAlongX(False)
+    chart.SetEnablePointMoveAlongY(False)
+    chart.EndModify(modifying)
+    return chart
+
+
+def _series_node(nodes: Owned, role: str, table_name: str, series: Series) -> Any:
+    columns: dict[str, Any] = {"x": np.asarray(series.x, float), "y": np.asarray(series.y, float)}
+    if series.labels is not None:
+        columns["label"] = series.labels
+    table = columns_node(nodes, f"{role}/table", table_name, columns)
+    node = nodes.node(role, "vtkMRMLPlotSeriesNode", series.name)
+    node.SetPlotType(node.PlotTypeScatter)
+    node.SetAndObserveTableNodeID(table.GetID())
+    node.SetXColumnName("x")
+    node.SetYColumnName("y")
+    node.SetLabelColumnName("" if series.labels is None else "label")
+    node.SetLineStyle(node.GetLineStyleFromString(series.line))
+    node.SetMarkerStyle(node.GetMarkerStyleFromString(series.marker))
+    node.SetMarkerSize(series.size)
+    return node
