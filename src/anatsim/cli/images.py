@@ -31,12 +31,12 @@ from anatsim.progress import Progress
 def graph(args: Namespace, progress: Progress) -> Outcome:
     folder = _output(args)
     with open_library(args) as library:
-        record, _, _ = _graph(library, args, progress)
+        record, _, _ = graph_record(library, args, progress)
     if folder:
         from anatsim.report.images import write_graph_report
 
         record["report"] = str(write_graph_report(folder, record))
-    names = {image["id"]: image["label"] for image in record["images"]}
+    names = _names(record)
     closest = {frozenset((edge["a"], edge["b"])): edge for edge in record["edges"] if edge["rank"] == 1}
     lines = [
         f"{edge['distance']:.4f}  {_both(edge, names)}"
@@ -48,7 +48,7 @@ def graph(args: Namespace, progress: Progress) -> Outcome:
 def audit(args: Namespace, progress: Progress) -> Outcome:
     folder = _output(args)
     with open_library(args) as library:
-        record, neighbours, labels = _graph(library, args, progress)
+        record, neighbours, labels = graph_record(library, args, progress)
         relations = read_relations(args.relations, labels)
         sides = labels.required_column(args.split) if args.split else labels.column("split")
         result = audit_library(library, neighbours, labels, relations, args.scheduler, progress)
@@ -70,7 +70,7 @@ def audit(args: Namespace, progress: Progress) -> Outcome:
             from anatsim.report.images import write_audit_report
 
             record["report"] = str(write_audit_report(folder, record, library, progress))
-    names = {image["id"]: image["label"] for image in record["images"]}
+    names = _names(record)
     pairs = [f"{_verdict(pair)}: {_both(pair, names)}{_reviewed(pair)}" for pair in record["pairs"]]
     lines = [summary(record), record["summary"], *first_of(pairs)]
     for kind in ("conflicts", "undecided"):
@@ -116,7 +116,7 @@ def pair(args: Namespace, progress: Progress) -> Outcome:
     return _outcome(record, f"{_verdict(record)}: {a.label} and {b.label}")
 
 
-def _graph(library: Library, args: Namespace, progress: Progress) -> tuple[Record, Graph, Labels]:
+def graph_record(library: Library, args: Namespace, progress: Progress) -> tuple[Record, Graph, Labels]:
     record = add_sources(library, args, progress)
     if not record["images"] and record["skipped"]:
         raise InputError(f"{library.path}: no scan could be added. {summary(record, 3)}")
@@ -166,6 +166,10 @@ def _output(args: Namespace) -> OutputFolder | None:
 
 def _outcome(record: Record, *lines: str) -> Outcome:
     return Outcome(record, "\n".join([*lines, *([f"Report: {record['report']}"] if "report" in record else [])]))
+
+
+def _names(record: Record) -> dict[int, str]:
+    return {image["id"]: ", ".join(filter(None, [image["subject"], image["label"]])) for image in record["images"]}
 
 
 def _both(link: Record, names: dict[int, str]) -> str:

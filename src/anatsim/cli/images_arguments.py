@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from anatsim.cli.command import Commands, add_command, positive
 
 _SOURCE = "an image, a .key file, a folder of images or DICOM series, or a Slicer DICOM database"
+_RELATIONS = "declared relatives: subject_a, subject_b, relation"
 _IMAGE = "an image file, or one DICOM series' folder"
 
 
@@ -32,8 +33,15 @@ def add_commands(commands: Commands) -> None:
     audit = on_library("audit", "images:audit", "find copies, repeat scans and wrong IDs")
     _add_sources(audit, "*")
     _add_graph_options(audit)
-    audit.add_argument("--relations", metavar="CSV", help="declared relatives: subject_a, subject_b, relation")
+    audit.add_argument("--relations", metavar="CSV", help=_RELATIONS)
     audit.add_argument("--split", metavar="COLUMN", help="name who is on several sides of it (default: split, if any)")
+
+    evaluate = on_library("evaluate", "evaluate:run", "measure distances by relation, and the error of matches")
+    _add_graph_options(evaluate, labelled=True)
+    evaluate.add_argument("--relations", metavar="CSV", help=_RELATIONS)
+    evaluate.add_argument("--geodesics", action="store_true", help="also write every geodesic distance, as a matrix")
+    evaluate.add_argument("--seed", type=positive(int), default=1, help="of the random draws (default 1)")
+    evaluate.set_defaults(sources=[], spacing=None)
 
     query = on_library("query", "images:query", "rank the library against one scan, without changing it")
     query.add_argument("image", metavar="IMAGE", help=f"{_IMAGE}, or a .key file")
@@ -64,8 +72,9 @@ def _add_sources(parser: ArgumentParser, how_many: str) -> None:
     _add_axis_order(parser)
 
 
-def _add_graph_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--labels", metavar="CSV", help="claimed subjects, by file, SeriesInstanceUID or PatientID")
+def _add_graph_options(parser: ArgumentParser, labelled: bool = False) -> None:
+    claims = "claimed subjects, by file, SeriesInstanceUID or PatientID"
+    parser.add_argument("--labels", metavar="CSV", required=labelled, help=claims)
     parser.add_argument("--colour-by", metavar="COLUMN", help="the column of the labels that colours the picture")
     _add_neighbours(parser)
     _add_output(parser)

@@ -12,6 +12,7 @@ _HOMES = {
     "Volume": "volume",
     "add": "ingest",
     "audit_library": "audit",
+    "evaluate_library": "evaluation.study",
     "extract": "sift",
     "neighbour_graph": "graph",
     "query_library": "query",

@@ -1,0 +1,133 @@
+"""A common space for scans of different people, found from their features alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anatsim.images import align, pool
+from anatsim.images.align import Matches
+from anatsim.images.features import Features
+from anatsim.progress import Progress, silent, track
+
+ANCHORS = 6
+"""Every scan is fitted to this many people at once, so that no one person's anatomy decides its pose."""
+
+TOLERANCE = 8.0
+"""How near to its match a keypoint must land, in units of the library's spacing. Strangers agree only loosely."""
+
+MIN_MATCHES = 20
+"""Distinct keypoints that must agree on the pose. By chance, or across body parts, about half as many do at most."""
+
+_CANDIDATES, _JUDGES = 6, 16
+_TOLERANCES = (2 * TOLERANCE, 1.5 * TOLERANCE, TOLERANCE, TOLERANCE, TOLERANCE)
+_MAX_STRETCH = 1.4
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`transform` (4, 4) takes a scan's LPS millimetres to the common space; None if too few `matches` agree."""
+
+    transform: np.ndarray | None
+    matches: int
+
+
+@dataclass(frozen=True)
+class Space:
+    """The LPS millimetres of the `reference` scan. Scans are named as they were given; `anchors` include it."""
+
+    reference: int
+    anchors: list[int]
+    placements: dict[int, Placement]
+
+    @property
+    def transforms(self) -> dict[int, np.ndarray]:
+        """Of the scans that could be placed."""
+        return {scan: found.transform for scan, found in self.placements.items() if found.transform is not None}
+
+
+def common_space(
+    features: Callable[[int], Features],
+    people: Sequence[int],
+    others: Sequence[int],
+    spacing: float,
+    progress: Progress = silent,
+) -> Space:
+    """Place scans in one space by affine maps, whatever their poses.
+
+    Parameters
+    ----------
+    features : gives a scan's rotated rows.
+    people : one scan of each person, most typical first. The reference and the other anchors are chosen from them.
+    others : further scans to place.
+    """
+    judges = {people[i]: features(people[i]) for i in _spread(len(people), _JUDGES)}
+    trials = {}
+    for candidate in track(
+        [people[i] for i in _spread(-(-len(people) // 2), _CANDIDATES)], "Choosing a reference", progress
+    ):
+        target = [features(candidate)]
+        trials[candidate] = {scan: place(rows, target, spacing) for scan, rows in judges.items() if scan != candidate}
+    # Capped, so that many fair fits count for more than one twin.
+    reference = max(trials, key=lambda scan: sum(min(fit.matches, 2 * MIN_MATCHES) for fit in trials[scan].values()))
+
+    anchors = {reference: features(reference)}
+    for scan in sorted(trials[reference], key=lambda scan: -trials[reference][scan].matches):
+        if len(anchors) < ANCHORS and (pose := place(judges[scan], [*anchors.values()], spacing).transform) is not None:
+            anchors[scan] = _moved(judges[scan], pose)
+
+    def task(scan: int) -> Callable[[], Placement]:
+        rows, targets = features(scan), [rows for anchor, rows in anchors.items() if anchor != scan]
+        return lambda: place(rows, targets, spacing)
+
+    scans = [scan for scan in dict.fromkeys([*people, *others]) if scan != reference]
+    done = {scan: fit.result() for scan, fit in pool.run_tasks(pool.threads(), scans, task, "Placing scans", progress)}
+    own = Placement(np.eye(4), len(align.first_rows(anchors[reference])))
+    return Space(reference, list(anchors), {reference: own} | {scan: done[scan] for scan in scans})
+
+
+def place(rows: Features, anchors: Sequence[Features], spacing: float) -> Placement:
+    """Fit one scan's rotated rows to those of some scans that already lie in one space."""
+    parts = [align.match(rows, anchor) for anchor in anchors]
+    matches = Matches(
+        Features.joined([part.a for part in parts]),
+        Features.joined([part.b for part in parts]),
+        np.concatenate([part.distances for part in parts]),
+    )
+    matches = matches[np.argsort(matches.distances, kind="stable")]
+    agreed = align.consensus(matches, spacing)
+    transform = align.fit_rigid(agreed.a.positions, agreed.b.positions)
+    turns = matches.b.frames.transpose(0, 2, 1) @ matches.a.frames
+    for tolerance in _TOLERANCES:
+        turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > 1 + 2 * np.cos(np.radians(35))
+        agreed = matches[turned_alike & (matches.errors(transform) < tolerance * spacing)]
+        transform = _fit(agreed)
+    count = len(agreed.distinct())
+    return Placement(transform if count >= MIN_MATCHES else None, count)
+
+
+def _fit(matches: Matches) -> np.ndarray:
+    """The closest affine map, or the rigid one where the matches are too few or too flat to tell a stretch."""
+    a, b = matches.a.positions.astype(float), matches.b.positions.astype(float)
+    if len(a) >= MIN_MATCHES:
+        transform = np.eye(4)
+        transform[:3] = np.linalg.lstsq(np.column_stack([a, np.ones(len(a))]), b, rcond=None)[0].T
+        stretch = np.linalg.svd(transform[:3, :3], compute_uv=False)
+        if np.linalg.det(transform) > 0 and stretch[0] < _MAX_STRETCH and stretch[2] > 1 / _MAX_STRETCH:
+            return transform
+    return align.fit_rigid(a, b)
+
+
+def _rotation(transform: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(transform[:3, :3])
+    return left @ right
+
+
+def _moved(rows: Features, transform: np.ndarray) -> Features:
+    positions, frames = align.apply(transform, rows.positions), rows.frames @ _rotation(transform).T
+    return replace(rows, positions=positions.astype(np.float32), frames=frames.astype(np.float32))
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced places below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
