@@ -39,7 +39,6 @@ def write_database(folder, images, series=()):
 def test_each_source_is_found_once_however_it_is_reached(tmp_path, monkeypatch):
     file = scan(tmp_path / "study" / "b.nii.gz")
     slices = save(tmp_path / "study" / "series", stack())
-    (tmp_path / "study" / "a.nii.gz").symlink_to(file)
     (tmp_path / "study" / "loop").symlink_to(tmp_path)
     (tmp_path / "study" / "c.key").write_text("not read")
     monkeypatch.chdir(tmp_path)
@@ -53,7 +52,7 @@ def test_each_source_is_found_once_however_it_is_reached(tmp_path, monkeypatch):
     assert found == find_sources(paths[::-1]) == find_sources([tmp_path]) and not found.skipped
 
 
-def test_equal_files_that_git_annex_stores_once_are_two_sources(tmp_path):
+def test_two_links_to_one_file_are_two_sources(tmp_path):
     stored = scan(tmp_path / ".git/annex/objects/key.nii")
     for name in "sub-01.nii", "sub-02.nii":
         (tmp_path / name).symlink_to(stored)

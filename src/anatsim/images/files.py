@@ -47,7 +47,7 @@ class FileHeader:
 
 
 def read_header(path: Path, as_stored: bool = False) -> FileHeader:
-    """Raises InputError if the file is no usable scan. `as_stored` asks for no geometry, and gives the identity."""
+    """Raises InputError if the file is no usable scan. `as_stored` asks for no geometry, and gives only voxel sizes."""
     header = (_nifti_header if path.name.lower().endswith(_NIFTI) else _itk_header)(path, as_stored)
     if not as_stored:
         voxels.check_affine(tuple(header.shape), np.array(header.affine))
@@ -71,10 +71,14 @@ def _nifti_header(path: Path, as_stored: bool) -> FileHeader:
         raise InputError(_VECTORS)
     if header.is_labels and not as_stored:
         raise InputError(_LABELS)
-    affine = np.eye(4) if as_stored else header.affine()
+    affine = _sized(header.fields["pixdim"][1:4]) if as_stored else header.affine()
     nbytes = math.prod(header.shape) * (header.dtype.itemsize + 4)
     data = None if header.data == path else str(header.data)
     return FileHeader(list(header.shape), affine.tolist(), header.volumes, nbytes, data)
+
+
+def _sized(spacing: np.ndarray) -> np.ndarray:
+    return np.diag([*np.where(np.isfinite(spacing) & (spacing != 0), np.abs(spacing), 1), 1.0])
 
 
 def _itk_reader(path: Path) -> Any:
@@ -131,7 +135,7 @@ def _itk_header(path: Path, as_stored: bool) -> FileHeader:
         raw = fields.get("encoding", "raw") == "raw" and fields.get("compresseddata", "").lower() != "true"
         voxels.check_length(data or path, stored, compressed=not raw or fields.get("binarydata") == "False")
 
-    affine = np.eye(4)
+    affine = _sized(np.array([*reader.GetSpacing(), 1, 1][:3]))
     if not as_stored:
         if any(key.startswith("segment0_") for key in fields):
             raise InputError(_LABELS)

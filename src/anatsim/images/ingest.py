@@ -17,7 +17,7 @@ from anatsim.images import pool, sift
 from anatsim.images.features import Features
 from anatsim.images.keyfile import read_key
 from anatsim.images.library import Image, Library, Skip
-from anatsim.images.sources import Source, find_sources, read_volume
+from anatsim.images.sources import Source, Unavailable, find_sources, read_volume
 from anatsim.progress import Progress, silent
 
 
@@ -49,10 +49,10 @@ def describe(
     """Read a source and extract its features, unless its digest is `known`. Raises InputError with the reason."""
     if source.is_key:
         features = read_key(source.path, axis_order)
-        digest = _digest(features.descriptors, features.positions)
+        digest = digest_of(features.descriptors, features.positions)
     else:
         volume = read_volume(source)
-        digest = _digest(volume.array, volume.affine)
+        digest = digest_of(volume.array, volume.affine)
         if digest in known:
             return Description(digest, None)
         features = sift.extract(volume, spacing, threads)
@@ -189,7 +189,7 @@ def _skip_for(source: Source, error: BaseException, kept: bool) -> Skip:
     stamp = ""
     if isinstance(error, InputError):
         reason = str(error).removeprefix(f"{source.path}: ")
-        if not source.is_key and all(os.access(file, os.R_OK) for file in source.files):
+        if not source.is_key and not isinstance(error, Unavailable):
             stamp = _refusal_stamp(source)
     elif isinstance(error, BrokenExecutor):
         reason = "Reading it crashed the process: the file is damaged, or too large for this machine's memory."
@@ -217,7 +217,7 @@ def _refusal_stamp(source: Source) -> str:
     return f"{source.stamp} {__version__}"
 
 
-def _digest(values: np.ndarray, geometry: np.ndarray) -> str:
+def digest_of(values: np.ndarray, geometry: np.ndarray) -> str:
     digest = hashlib.sha256(f"{values.shape} {values.dtype}".encode())
     digest.update(np.ascontiguousarray(values).data)
     digest.update(np.ascontiguousarray(geometry).data)

@@ -120,16 +120,17 @@ def _by_file(path: Path, rows: list[Row], images: Sequence[Image]) -> list[tuple
     exact, tails = defaultdict(list), defaultdict(list)
     for row in rows:
         if name := row.cells.get("file", "").replace("\\", "/"):
-            exact[os.path.realpath(path.parent / name.replace("\0", ""))].append(row)
+            named = path.parent / name.replace("\0", "")
+            # As in the library, folders are resolved, but a link to a file keeps its name.
+            exact[os.path.join(os.path.realpath(named.parent), named.name)].append(row)
             tails[_loose_parts(name)].append(row)
-    sources = {image.source: os.path.realpath(image.source) for image in images}
-    taken = {row.line for real in sources.values() for row in exact[real]}
-    names = {Path(source).name for source in sources}
+    taken = {row.line for image in images for row in exact[image.source]}
+    names = {Path(image.source).name for image in images}
     found, sources_of = [], defaultdict(set)
     for image in images:
         parts = _loose_parts(image.source)
         candidates = ([row for row in tails[parts[i:]] if row.line not in taken] for i in range(len(parts)))
-        for row in exact[sources[image.source]] or next(filter(None, candidates), []):
+        for row in exact[image.source] or next(filter(None, candidates), []):
             name = re.split(r"[\\/]", row.cells["file"].rstrip("\\/"))[-1]
             other_file = row.line not in taken and name in names and name != Path(image.source).name
             series = row.cells.get("seriesinstanceuid")

@@ -20,7 +20,8 @@ class Skipped:
 
 
 class Listing:
-    """The files under some paths. Folders are resolved; a link to a file keeps its own name, which labels may use.
+    """The files under some paths. Folders are resolved. A link to a file is a file of its own: two names for one scan
+    are what an audit looks for.
 
     Attributes
     ----------
@@ -32,7 +33,7 @@ class Listing:
         self.named: set[str] = set()
         self.expected: set[str] = set()
         self.skipped: list[Skipped] = []
-        self._by_target: dict[str, tuple[bool, str]] = {}
+        self._files: set[str] = set()
         self._visited: set[str] = set()
         self._real_folder = cache(os.path.realpath)
         given = [Path(path).expanduser().absolute() for path in paths]
@@ -52,26 +53,20 @@ class Listing:
 
     @property
     def files(self) -> list[str]:
-        return sorted(path for _, path in self._by_target.values())
+        return sorted(self._files)
 
     def add_neighbours(self, paths: Iterable[str]) -> list[str]:
         """List the other files in the folders of these. Returns those that are new."""
-        before = set(self._by_target)
+        before = set(self._files)
         for folder in {os.path.dirname(path) for path in paths}:
             self._add_folder(folder)
-        return sorted(path for target, (_, path) in self._by_target.items() if target not in before)
+        return sorted(self._files - before)
 
     def _add_file(self, path: str) -> str:
         folder, name = os.path.split(path)
         path = os.path.join(self._real_folder(folder), name)
-        self._remember(path, os.path.islink(path))
+        self._files.add(path)
         return path
-
-    def _remember(self, path: str, is_link: bool) -> None:
-        target = os.path.realpath(path) if is_link else path
-        if is_link and "/annex/objects/" in target.replace("\\", "/"):
-            target = path  # git-annex stores equal files once. They are the very duplicates that an audit looks for.
-        self._by_target[target] = min((is_link, path), self._by_target.get(target, (is_link, path)))
 
     def _add_database(self, database: Path, series: Collection[str] | None) -> None:
         database = database.parent.resolve() / database.name
@@ -89,7 +84,7 @@ class Listing:
             folder = pending.pop()
             if folder not in self._visited:
                 self._visited.add(folder)
-                progress("Listing files", len(self._by_target), 0)
+                progress("Listing files", len(self._files), 0)
                 pending += self._add_folder(folder)
 
     def _add_folder(self, folder: str) -> list[str]:
@@ -100,12 +95,10 @@ class Listing:
                 for entry in entries:
                     if entry.name.startswith(".") or entry.name == "__MACOSX":
                         continue
-                    if entry.is_symlink() and not os.path.exists(entry.path):
-                        self._remember(entry.path, True)
-                    elif entry.is_dir():
+                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                         subfolders.append(os.path.realpath(entry.path))
-                    elif entry.is_file():
-                        self._remember(entry.path, entry.is_symlink())
+                    elif (entry.is_symlink() and not os.path.exists(entry)) or entry.is_file():
+                        self._files.add(entry.path)
         except OSError as error:
             self.skipped.append(
                 Skipped(folder, f"the folder cannot be read ({error.strerror}). Check its permissions.")

@@ -22,7 +22,7 @@ from anatsim.images.listing import Listing, Skipped, header_for
 from anatsim.images.volume import Volume
 from anatsim.progress import Progress, silent, track
 
-__all__ = ["Found", "Skipped", "Source", "find_source", "find_sources", "read_image", "read_volume"]
+__all__ = ["Found", "Skipped", "Source", "Unavailable", "find_source", "find_sources", "read_image", "read_volume"]
 
 _CACHE_VERSION = 1
 """Raise it when what is kept of a header changes, so that cached ones are read again."""
@@ -35,6 +35,10 @@ _UNREAD = {
     ),
     (".dcm", ".ima", ".dicom"): "empty, or not DICOM despite its name. Copy it again.",
 }
+
+
+class Unavailable(InputError):
+    """A scan cannot be read just now, through no fault of its content."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ def read_image(path: str | Path, as_stored: bool = False) -> Volume:
     """The one volume in an image file or a series' folder, or the one to which a DICOM file belongs.
 
     With `as_stored`, an image file needs no orientation, its values are only scaled and made finite, and the affine
-    is the identity. A series is stored in no one order, and is read as usual.
+    holds only its voxel sizes. A series is stored in no one order, and is read as usual.
     """
     path = header_for(Path(path))
     if as_stored and path.is_file() and path.name.lower().endswith(files.SUFFIXES):
@@ -176,14 +180,16 @@ def _as_input_error(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{prefix}{error}") from error
+        raise type(error)(f"{prefix}{error}") from error
     except MemoryError as error:
-        raise InputError(f"{prefix}too large for the free memory. Crop it, or use a larger machine.") from error
+        raise Unavailable(f"{prefix}too large for the free memory. Crop it, or use a larger machine.") from error
     except FileNotFoundError as error:
-        raise InputError(f"{prefix}gone, or a link to a missing file. Restore or download it.") from error
+        raise Unavailable(f"{prefix}gone, or a link to a missing file. Restore or download it.") from error
     except PermissionError as error:
-        raise InputError(f"{prefix}cannot be opened. Check its permissions.") from error
+        raise Unavailable(f"{prefix}cannot be opened. Check its permissions.") from error
     except Exception as error:  # gzip, pydicom and SimpleITK raise many kinds.
+        if isinstance(error, OSError) and error.errno:
+            raise Unavailable(f"{prefix}cannot be read ({error.strerror}). Check its disk or network drive.") from error
         detail = re.sub(r"^.*(: |\] )", "", (str(error).strip().splitlines() or [type(error).__name__])[-1])
         raise InputError(f"{prefix}truncated or damaged ({detail[:100].rstrip('.')}). Copy it again.") from error
 
