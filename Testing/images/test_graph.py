@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scan_builders import jumbled, library_of, put, random_features, rescan
+from scipy.spatial.distance import cdist, pdist
+
+from anatsim.images import cells, index, read_key
+from anatsim.images.graph import Edge, jaccard_graph, neighbour_graph
+from anatsim.images.library import Image
+from anatsim.images.manifold import embed, geodesics
+from anatsim.images.nearest import IDENTICAL, mutual
+
+
+def indexed(sets):
+    images = [Image(i, "", "", "", "", str(i), len(rows), True, {}) for i, rows in enumerate(sets)]
+    return index.build(images, np.cumsum([0, *map(len, sets)]), np.concatenate(sets))
+
+
+def distances(sets):
+    return 1 - jaccard_graph(indexed(sets)).similarity.toarray()
+
+
+def true_dots(found, rows):
+    """The largest product of each of `rows` with any row of another image, by brute force."""
+    products = found.rows.descriptors[rows].astype(np.float32) @ found.rows.descriptors.T.astype(np.float32)
+    products[found.rows.owners[rows, None] == found.rows.owners] = 0
+    return products.max(axis=1)
+
+
+@given(st.lists(st.integers(1, 700), min_size=2, max_size=4), st.integers(0, 99))
+def test_exact_search_finds_the_nearest_row_of_another_image(sizes, seed):
+    found = indexed([random_features(seed + i, size).descriptors for i, size in enumerate(sizes)])
+    squares = cdist(found.rows.descriptors, found.rows.descriptors, "sqeuclidean")
+    squares[found.rows.owners[:, None] == found.rows.owners] = np.inf
+    assert np.array_equal(squares[np.arange(len(squares)), found.nearest.rows], squares.min(axis=1))
+    assert np.array_equal(2 * (IDENTICAL - found.nearest.dots), squares.min(axis=1))
+
+
+@pytest.mark.parametrize("method", ["cells", "pynndescent"])
+def test_approximate_search_finds_the_true_nearest_of_real_rows(data, monkeypatch, method):
+    monkeypatch.setattr(cells, "EXACT_ROWS", 100)
+    if method == "pynndescent":
+        monkeypatch.setattr(index, "DESCENT_ROWS", 100)
+    names = ["ch2.key", "1000_SS.key", "short-header.key"]
+    found = indexed([read_key(data / "featextract" / name, "RAS").rotated().descriptors for name in names])
+    rows = np.arange(0, len(found.rows), 3)
+    assert len(found.cells.centres) > 1
+    assert np.all(found.rows.owners[found.nearest.rows] != found.rows.owners)
+    products = found.rows.descriptors.astype(int) * found.rows.descriptors[found.nearest.rows]
+    assert np.array_equal(products.sum(axis=1), found.nearest.dots)
+    assert np.mean(found.nearest.dots[rows] == true_dots(found, rows)) > 0.93
+
+
+def test_mutual_matches_are_nearest_both_ways():
+    a = random_features(0, 600).descriptors
+    b = jumbled(a, np.random.default_rng(1), 25)[:550]
+    table = cdist(a, b)
+    rows, partners, found = mutual(a, b)
+    assert len(rows) > 300
+    assert np.allclose(found, table[rows].min(axis=1))
+    assert np.allclose(found, table[:, partners].min(axis=0))
+
+
+def test_the_distance_is_jaccards_on_sets_that_share_rows():
+    rows = random_features(0, 400).descriptors
+    a, b = rows[:200], rows[100:300]
+    # Each row that a and b do not share has its twin in a third image, and so casts no vote between them.
+    third = np.concatenate([rows[:100], rows[200:]])
+    assert distances([a, b, third])[0, 1] == pytest.approx(1 - 100 / 300)
+
+
+@given(st.lists(st.integers(1, 80), min_size=1, max_size=4), st.integers(2, 4), st.integers(0, 99))
+def test_the_distance_is_symmetric_bounded_and_zero_between_copies(sizes, copies, seed):
+    sets = [random_features(seed + i, size).descriptors for i, size in enumerate(sizes)]
+    table = distances([sets[0]] * copies + sets[1:])
+    assert np.array_equal(table, table.T)
+    assert table.min() >= 0 and table.max() <= 1
+    assert np.all(table[:copies, :copies][~np.eye(copies, dtype=bool)] == 0)
+
+
+def test_two_strangers_alone_are_not_at_distance_zero():
+    assert distances([random_features(seed).descriptors for seed in (0, 1)])[0, 1] > 0.4
+
+
+def test_the_graph_is_the_same_in_any_order_of_adding_and_when_grown(tmp_path):
+    scans = {f"s{i}": random_features(i, 900) for i in range(6)}
+
+    def named_edges(library):
+        graph = neighbour_graph(library)
+        names = {image.id: image.label for image in graph.images}
+        return sorted((names[edge.a], edge.rank, names[edge.b], edge.distance) for edge in graph.edges(3))
+
+    with library_of(tmp_path / "all", scans) as whole, library_of(tmp_path / "grown", {}) as grown:
+        for name in reversed(scans):
+            put(grown, name, scans[name])
+            edges = named_edges(grown)
+        assert edges == named_edges(whole)
+        assert len(edges) == 18
+
+
+def test_an_image_added_to_a_library_of_cells_is_found_from_both_sides(tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "EXACT_ROWS", 100)
+    scans = {f"s{i}": random_features(i) for i in range(8)}
+    with library_of(tmp_path / "library", scans) as library:
+        centres = index.update(library).cells.centres
+        new = put(library, "again", rescan(scans["s2"], 0))
+        graph = neighbour_graph(library)
+    assert np.array_equal(graph.index.cells.centres, centres)
+    assert {(edge.a, edge.b) for edge in graph.edges(1) if edge.distance < 0.1} == {(3, new), (new, 3)}
+
+
+def test_geodesics_follow_edges_even_of_no_length():
+    edges = [Edge(1, 2, 0.0, 1), Edge(3, 2, 0.5, 1), Edge(3, 7, 0.75, 2)]
+    assert geodesics([1, 2, 3, 7, 9], edges, [1]).tolist() == [[0, 0, 0.5, 1.25, np.inf]]
+
+
+@pytest.mark.parametrize("count", [1, 2, 12, 230])
+def test_points_of_a_plane_are_laid_out_as_they_were(count):
+    points = np.random.default_rng(0).random((count, 2))
+    table = cdist(points, points)
+    edges = [Edge(a, b, table[a, b], 1) for a in range(count) for b in range(a)]
+    assert np.allclose(pdist(embed(range(count), edges)), pdist(points), atol=1e-6)
