@@ -1,0 +1,92 @@
+"""Adding, graph, query and audit, beside featExtract and featMatchMultiple.
+
+Usage: python benchmarks/library.py FOLDER, in which the warped heads are kept between runs.
+"""
+
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from measure import DATA, anatsim, heading, row, run, timed
+from warped_heads import key_files
+
+from anatsim.images import Library, extract, index, pool, query_library, read_image
+from anatsim.images.nearest import Nearest, compare
+
+
+def recall(found, samples=4000):
+    """The share of a sample of rows whose nearest row is as near as the one that exact search finds."""
+    rows = np.random.default_rng(0).choice(len(found.rows), samples, replace=False)
+    exact = Nearest.none(len(found.rows))
+    compare(found.rows, exact, rows, np.arange(len(found.rows)))
+    return float(np.mean(found.nearest.dots[rows] == exact.dots[rows]))
+
+
+def start_up(scratch):
+    heading("start-up", "seconds")
+    row("`anatsim --help`", min(run(sys.executable, "-m", "anatsim", "--help") for _ in range(5)).seconds)
+    heads = sorted((DATA / "heads/oasis").iterdir())[:6]
+    first = anatsim("images", "audit", scratch / "first", *heads, NUMBA_CACHE_DIR=str(scratch / "numba"))
+    row("first run ever, compiling included: audit of 6 heads", first.seconds)
+    anatsim("images", "audit", scratch / "warm", *heads)
+
+
+def adding(scratch):
+    heading("add a folder", "featExtract s", "anatsim s", "speed-up", "again, nothing new s")
+    ch2 = scratch / "ch2"
+    ch2.mkdir()
+    for copy in range(40):
+        shutil.copy(DATA / "featextract/ch2.nii.gz", ch2 / f"{copy}.nii.gz")
+    for name, folder in [("16 OASIS brains", DATA / "heads/oasis"), ("ch2, a whole head, 40 times", ch2)]:
+        with ThreadPoolExecutor(pool.cores()) as workers:
+            calls = workers.map(lambda path: run("featExtract", path, scratch / f"{path.name}.key"), folder.iterdir())
+            peer, _ = timed(list, calls)
+        ours, again = (anatsim("images", "add", scratch / f"{folder.name}.anatsim", folder) for _ in range(2))
+        row(name, peer, ours.seconds, f"{peer / ours.seconds:.1f}×", again.seconds)
+
+
+def graphs(scratch, keys):
+    heading("images", "rows", "featMatchMultiple s", "MB", "anatsim s", "MB", "speed-up", "true nearest found")
+    for count in (50, 250, 500):
+        (scratch / "list.txt").write_text("".join(f"{path}\n" for path in keys[:count]))
+        peer = run("featMatchMultiple", "-n", 30, "-f", "list.txt", cwd=scratch)
+        ours = anatsim("images", "graph", scratch / f"{count}", *keys[:count])
+        with Library(scratch / f"{count}") as library:
+            found = index.update(library)
+        speed_up = f"{peer.seconds / ours.seconds:.1f}×"
+        cells = [peer.seconds, peer.megabytes, ours.seconds, ours.megabytes, speed_up, f"{recall(found):.1%}"]
+        row(count, f"{len(found.rows):,}", *cells)
+
+
+def on_500(scratch):
+    path, scan = scratch / "500", DATA / "featextract/ch2.nii.gz"
+    heading("on 500 images", "seconds")
+    row("first audit, after the graph", anatsim("images", "audit", path).seconds)
+    row("audit again, nothing new", anatsim("images", "audit", path).seconds)
+    features = extract(read_image(scan))
+    with Library(path) as library:
+        row("query, extraction aside, in Python", min(timed(query_library, library, features)[0] for _ in range(4)))
+    row("query, whole command", anatsim("images", "query", path, scan).seconds)
+    row("add one head, and update graph and audit", anatsim("images", "audit", path, scan).seconds)
+    row("audit with its report", anatsim("images", "audit", path, "-o", scratch / "report").seconds)
+
+
+def real_recall(scratch):
+    heading("real heads, unwarped", "rows", "true nearest found")
+    anatsim("images", "graph", scratch / "real", DATA / "heads")
+    with Library(scratch / "real") as library:
+        found = index.update(library)
+    row(len(found.images), f"{len(found.rows):,}", f"{recall(found):.1%}")
+
+
+if __name__ == "__main__":
+    warped = key_files(Path(sys.argv[1]).resolve(), 500)
+    with tempfile.TemporaryDirectory() as temporary:
+        start_up(Path(temporary))
+        adding(Path(temporary))
+        real_recall(Path(temporary))
+        graphs(Path(temporary), warped)
+        on_500(Path(temporary))

@@ -1,0 +1,87 @@
+"""What the benchmarks share: timing whole processes, and printing tables."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+sys.path.append(str(Path(__file__).parents[1] / "Testing"))  # for the tests' builders of synthetic data
+
+DATA = Path(os.environ.get("ANATSIM_DATA") or sys.exit("Set ANATSIM_DATA to the folder of test data.")).resolve()
+
+
+@dataclass(frozen=True, order=True)
+class Run:
+    """Wall seconds, the peak resident megabytes of a process and its children together, and what it printed."""
+
+    seconds: float
+    megabytes: float
+    output: str
+
+    @property
+    def result(self):
+        return json.loads(self.output)
+
+
+def run(*command, cwd=None, **environment):
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = psutil.Popen(
+            list(map(str, command)), stdout=out, stderr=errors, cwd=cwd, env=os.environ | environment
+        )
+        peak, ended = [0], threading.Event()
+
+        def watch():
+            while not ended.wait(0.05):
+                with suppress(psutil.Error):
+                    peak.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+
+        threading.Thread(target=watch).start()
+        status = os.waitpid(process.pid, 0)[1]
+        seconds = time.perf_counter() - start
+        ended.set()
+        out.seek(0)
+        errors.seek(0)
+        if status:
+            raise subprocess.SubprocessError(f"{command[:5]} failed: {errors.read()[-2000:]}")
+        return Run(seconds, max(peak) / 2**20, out.read())
+
+
+def anatsim(*arguments, **environment):
+    return run(sys.executable, "-m", "anatsim", *arguments, "--json", **environment)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def heading(*columns):
+    print()
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    print(
+        "| "
+        + " | ".join(
+            f"{cell:.3g}"
+            if isinstance(cell, float) and cell < 100
+            else f"{cell:,.0f}"
+            if isinstance(cell, float)
+            else str(cell)
+            for cell in cells
+        )
+        + " |",
+        flush=True,
+    )
