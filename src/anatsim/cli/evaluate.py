@@ -20,6 +20,11 @@ from anatsim.output import OutputFolder
 from anatsim.progress import Progress
 
 _BINS = 50
+_OPTIONAL_FILES = (
+    *("density-*.nii.gz", "densities.*", "closest-*", "error-curve.*", "geodesics.csv"),
+    *("table.csv", "related-pairs.csv", "histograms.csv", "roc.csv", "distances.*"),
+)
+_SAMPLED = f"Figure 2 follows up to {curve.QUERIES} random features through {curve.DRAWS} draws."
 
 
 def run(args: Namespace, progress: Progress) -> Outcome:
@@ -35,7 +40,7 @@ def run(args: Namespace, progress: Progress) -> Outcome:
         if folder:
             from anatsim.report.evaluation import write_evaluation_report
 
-            for pattern in ("density-*.nii.gz", "closest-*", "geodesics.csv", "error-curve.*", "densities.*", "roc.*"):
+            for pattern in _OPTIONAL_FILES:
                 folder.discard(pattern)
             for number, (entry, density) in enumerate(zip(record["densities"], result.densities, strict=True), 1):
                 entry["path"] = _write_density(folder, number, density)
@@ -75,8 +80,10 @@ def _record(result: Evaluation, images: list[Record]) -> Record:
         "roc": [{"relation": row.relation, "auc": row.auc, **vars(row.roc)} for _, row in rows if row.roc],
         "related_pairs": [vars(pair) for part in result.comparisons for pair in part.pairs],
         "bases": {part.basis: part.images for part in result.comparisons},
-        "error_curve": [vars(point) for point in result.curve],
-        "error_curve_images": result.curve_images,
+        "error_curve": [vars(point) for point in result.curve.points],
+        "error_curve_images": result.curve.images,
+        "upright_error_curve": [vars(point) for point in result.upright_curve.points],
+        "upright_error_curve_images": result.upright_curve.images,
         "space": {
             "reference": result.space.reference,
             "anchors": result.space.anchors,
@@ -98,8 +105,7 @@ def _record(result: Evaluation, images: list[Record]) -> Record:
             for one in result.densities
         ],
         "geodesics": None,
-        "notes": result.notes
-        + [f"Figure 2 follows up to {curve.QUERIES} random features through {curve.DRAWS} draws."] * bool(result.curve),
+        "notes": result.notes + [_SAMPLED] * bool(result.curve.points),
     }
 
 
@@ -143,10 +149,11 @@ def _lines(record: Record) -> Iterable[str]:
             f"  {row['relation']:<30} {row['pairs']:>8}  {row['mean']:.4f} ± {shown(row['sd'], '.4f'):<7} "
             f"{shown(row['correct_nearest'], '.0%'):>16} {shown(row['auc'], '.3f'):>6}"
         )
-    if record["error_curve"]:
-        yield "Error of nearest-neighbour correspondences, in mm:"
-        yield "  images    mean  median"
-        yield from (f"{p['images']:>8} {p['mean']:7.1f} {p['median']:7.1f}" for p in record["error_curve"])
+    for kind, points in (("rotated", record["error_curve"]), ("upright", record["upright_error_curve"])):
+        if points:
+            yield f"Error of nearest-neighbour matches, in mm, with {kind} descriptors:"
+            yield "  images" + "".join(f"{point['images']:>6}" for point in points)
+            yield from (f"  {name:<6}" + "".join(f"{p[name]:6.1f}" for p in points) for name in ("mean", "median"))
     if left_out := record["space"]["left_out"]:
         yield "Not placed in the common space:"
         yield from first_of([f"{scan['id']} {scan['source']}" for scan in left_out])

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from anatsim.images.evaluation.kinship import UNRELATED
+from anatsim.images.evaluation.space import ALIKE_DEGREES
 from anatsim.images.evaluation.study import ClosestPair, Density, Evaluation
 from anatsim.images.library import Library
 from anatsim.images.verify import verify
@@ -33,7 +34,7 @@ def write_evaluation_report(
     folder: OutputFolder, record: Record, result: Evaluation, library: Library, progress: Progress
 ) -> Path:
     sections = [
-        _table_section(record),
+        _table_section(folder, record),
         _curve_section(record),
         _matches_section(record, result, library, progress),
         _space_section(record),
@@ -81,20 +82,22 @@ def distance_figure(record: Record) -> Figure:
     return figure
 
 
-def curve_figure(points: list[Record]) -> Figure:
-    """The error of correspondences against the number of images."""
-    figure = new_figure(6, 3.6)
-    axes = figure.subplots()
-    sizes = [point["images"] for point in points]
-    for name in ("mean", "median"):
-        middle, spread = (np.array([point[field] for point in points]) for field in (name, f"{name}_sd"))
-        axes.plot(sizes, middle, "o-", markersize=3, label=name)
-        axes.fill_between(sizes, middle - spread, middle + spread, alpha=0.2)
-    axes.set(xscale="log", xlabel="images", ylabel="error of nearest-neighbour matches (mm)", ylim=(0, None))
-    ticks = sizes[::-1][:: 1 + len(sizes) // 8]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.legend(frameon=False)
+def curve_figure(curves: dict[str, list[Record]]) -> Figure:
+    """The error of correspondences against the number of images, a panel for each kind of descriptor."""
+    figure = new_figure(4.5 * len(curves), 3.5)
+    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
+    for axes, (kind, points) in zip(panels, curves.items(), strict=True):
+        sizes = [point["images"] for point in points]
+        for name in ("mean", "median"):
+            middle, spread = (np.array([point[field] for point in points]) for field in (name, f"{name}_sd"))
+            axes.plot(sizes, middle, "o-", markersize=3, label=name)
+            axes.fill_between(sizes, middle - spread, middle + spread, alpha=0.2)
+        axes.set(title=f"{kind} descriptors", xscale="log", xlabel="images")
+        ticks = sizes[::-1][:: 1 + len(sizes) // 8]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.legend(frameon=False)
+    panels[0].set(ylabel="error of nearest-neighbour matches (mm)", ylim=(0, None))
     return figure
 
 
@@ -114,14 +117,13 @@ def density_figure(densities: list[Density]) -> Figure:
     return figure
 
 
-def _table_section(record: Record) -> Section:
+def _table_section(folder: OutputFolder, record: Record) -> Section:
     if not record["table"]:
         return Section("Table 1: distance by relation", ["None: the labelled scans show one person."])
     bins = [
         [row["relation"], row["basis"], low, high, count]
         for row in record["histograms"]
         for low, high, count in zip(row["edges"], row["edges"][1:], row["counts"].tolist(), strict=False)
-        if count
     ]
     rates = ["false_positive_rate", "true_positive_rate"]
     points = [
@@ -129,29 +131,34 @@ def _table_section(record: Record) -> Section:
         for curve in record["roc"]
         for point in dict.fromkeys(zip(*(curve[rate].tolist() for rate in rates), strict=True))
     ]
+    folder.write("histograms.csv", Table("histograms", ["relation", "basis", "from", "to", "pairs"], bins).to_csv())
+    folder.write("roc.csv", Table("roc", ["relation", *rates], points).to_csv())
+    caption = "Pairs that share no match are at distance 1. The numbers are in histograms.csv and roc.csv."
     columns = ["relation", "a", "b", "distance", "geodesic"]
     return Section(
         "Table 1: distance by relation",
         [
             Table.of("table", list(record["table"][0]), record["table"], _TABLE),
-            Picture.of(distance_figure(record), "Pairs that share no match are at distance 1.", "distances"),
+            Picture.of(distance_figure(record), caption, "distances"),
             Table.of("related-pairs", columns, record["related_pairs"], "Closest first, within each basis."),
-            Table("histograms", ["relation", "basis", "from", "to", "pairs"], bins, "The bins that are not empty."),
-            Table("roc", ["relation", *rates], points),
         ],
     )
 
 
 def _curve_section(record: Record) -> Section:
-    title, points = "Figure 2: error against the number of images", record["error_curve"]
-    if not points:
+    title = "Figure 2: error against the number of images"
+    both = {"rotated": record["error_curve"], "upright": record["upright_error_curve"]}
+    if not (curves := {kind: points for kind, points in both.items() if points}):
         return Section(title, ["None: fewer than two people could be placed in one space."])
     caption = (
         "The distance in the common space from a feature to its nearest descriptor in the other images, with one scan "
-        "per person. The bands are one standard deviation over random draws of the images searched."
+        "per person. The bands are one standard deviation over random draws of the images searched. Rotated "
+        "descriptors, which the graph uses, ignore a scan's pose. Upright ones keep its axes, so their curve is of the "
+        f"{len(record['upright_error_curve_images'])} scans that lie within {ALIKE_DEGREES:g}° of one pose."
     )
-    picture = Picture.of(curve_figure(points), caption, "error-curve")
-    return Section(title, [picture, Table.of("error-curve", list(points[0]), points, "In millimetres.")])
+    picture = Picture.of(curve_figure(curves), caption, "error-curve")
+    rows = [{"descriptors": kind} | point for kind, points in curves.items() for point in points]
+    return Section(title, [picture, Table.of("error-curve", list(rows[0]), rows, "In millimetres.")])
 
 
 def _matches_section(record: Record, result: Evaluation, library: Library, progress: Progress) -> Section:

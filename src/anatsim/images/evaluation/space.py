@@ -19,7 +19,9 @@ TOLERANCE = 8.0
 MIN_MATCHES = 20
 """Distinct keypoints that must agree on the pose. By chance, or across body parts, about half as many do at most."""
 
-_CANDIDATES, _JUDGES = 6, 16
+ALIKE_DEGREES = 20.0
+
+_CANDIDATES, _JUDGES, _STEADY = 6, 16, 3
 _TOLERANCES = (2 * TOLERANCE, 1.5 * TOLERANCE, TOLERANCE, TOLERANCE, TOLERANCE)
 _MAX_STRETCH = 1.4
 
@@ -44,6 +46,13 @@ class Space:
     def transforms(self) -> dict[int, np.ndarray]:
         """Of the scans that could be placed."""
         return {scan: found.transform for scan, found in self.placements.items() if found.transform is not None}
+
+    def lying_alike(self, scans: Sequence[int]) -> list[int]:
+        """The most of these placed scans whose poses in their own files are within ALIKE_DEGREES of one of them."""
+        transforms = self.transforms
+        turns = np.array([_rotation(transforms[scan]).ravel() for scan in scans]).reshape(-1, 9)
+        alike = turns @ turns.T > _trace(ALIKE_DEGREES)
+        return [scans[i] for i in np.flatnonzero(max(alike, key=np.sum, default=[])).tolist()]
 
 
 def common_space(
@@ -72,7 +81,9 @@ def common_space(
     reference = max(trials, key=lambda scan: sum(min(fit.matches, 2 * MIN_MATCHES) for fit in trials[scan].values()))
 
     anchors = {reference: features(reference)}
-    for scan in sorted(trials[reference], key=lambda scan: -trials[reference][scan].matches):
+    # The best fits steady the space. The weakest that still fit bring in the other scanners and kinds of head.
+    ranked = sorted(trials[reference], key=lambda scan: -trials[reference][scan].matches)
+    for scan in ranked[:_STEADY] + ranked[_STEADY:][::-1]:
         if len(anchors) < ANCHORS and (pose := place(judges[scan], [*anchors.values()], spacing).transform) is not None:
             anchors[scan] = _moved(judges[scan], pose)
 
@@ -99,7 +110,7 @@ def place(rows: Features, anchors: Sequence[Features], spacing: float) -> Placem
     transform = align.fit_rigid(agreed.a.positions, agreed.b.positions)
     turns = matches.b.frames.transpose(0, 2, 1) @ matches.a.frames
     for tolerance in _TOLERANCES:
-        turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > 1 + 2 * np.cos(np.radians(35))
+        turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > _trace(35)
         agreed = matches[turned_alike & (matches.errors(transform) < tolerance * spacing)]
         transform = _fit(agreed)
     count = len(agreed.distinct())
@@ -121,6 +132,11 @@ def _fit(matches: Matches) -> np.ndarray:
 def _rotation(transform: np.ndarray) -> np.ndarray:
     left, _, right = np.linalg.svd(transform[:3, :3])
     return left @ right
+
+
+def _trace(degrees: float) -> float:
+    """Of a rotation by this angle. Smaller rotations have larger traces."""
+    return 1 + 2 * np.cos(np.radians(degrees))
 
 
 def _moved(rows: Features, transform: np.ndarray) -> Features:

@@ -70,13 +70,25 @@ class Density:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """Figure 2, of the `images` with these ids. It has no points unless they are two or more."""
+
+    images: list[int]
+    points: list[CurvePoint]
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """Table 1 (`comparisons`), Figure 2 (`curve`, of the images `curve_images`) and Figure 3. Images go by id."""
+    """Table 1 (`comparisons`), Figure 2 and Figure 3. Images go by id.
+
+    `curve` is of the rotated descriptors, which the graph uses. `upright_curve` is of the unrotated ones, which
+    match strangers far better, but only in scans that lie alike.
+    """
 
     comparisons: list[Comparison]
     space: Space
-    curve: list[CurvePoint]
-    curve_images: list[int]
+    curve: Curve
+    upright_curve: Curve
     closest: list[ClosestPair]
     densities: list[Density]
     notes: list[str]
@@ -118,13 +130,7 @@ def evaluate_library(
         raise InputError("Fewer than two scans have a subject. Give the labels file a subject column that names them.")
     audit = audit_library(library, graph, labels, relations, progress=progress)
     people = _people(graph, kin, audit)
-    copies = {
-        pair.b
-        for pair in audit.pairs
-        if pair.evidence.verdict == SAME_IMAGE
-        and pair.review != "dismissed"
-        and labels.subjects.get(pair.b) in (labels.subjects.get(pair.a), None)
-    }
+    copies = _copies(audit, labels)
 
     def part(basis: str, ids: set[int]) -> _Part:
         smaller = subgraph(graph, [i for i, image in enumerate(graph.images) if image.id in ids], progress)
@@ -145,9 +151,16 @@ def evaluate_library(
     poses = space.transforms
     positions = {i: apply(poses[i], features(i).positions) for i in track(poses, "Moving features", progress)}
     shown = [i for scans in drawn for i in [scan for scan in scans if scan in poses][:1]]
-    curve = []
-    if len(shown) > 1:
-        curve = error_curve([features(i).descriptors for i in shown], [positions[i] for i in shown], seed, progress)
+
+    def curve(ids: list[int], rotated: bool) -> Curve:
+        descriptors, places = [], []
+        for i in track(ids, "Reading features", progress):
+            rows = library.features(by_id[i], rotated)
+            descriptors.append(rows.descriptors)
+            places.append(apply(poses[i], rows.positions))
+        return Curve(ids, error_curve(descriptors, places, seed, progress) if len(ids) > 1 else [])
+
+    upright = {image.id for image in graph.images if not image.imported}  # a .key file's follow its own voxel axes
     grid = density.Grid.around(np.concatenate(list(positions.values())), library.spacing)
     densities = [_density(p, name, sampled[name], positions, grid) for p in parts for name in p.relations]
     densities.append(_unrelated_density(parts[-1], set(shown), positions, grid))
@@ -170,13 +183,23 @@ def evaluate_library(
     return Evaluation(
         [_compare(p, neighbours, progress) for p in parts],
         space,
-        curve,
-        shown,
+        curve(shown, rotated=True),
+        curve(space.lying_alike([i for i in shown if i in upright]), rotated=False),
         [pair for pair in closest if pair],
         [found for found in densities if found],
         [note for note in notes if note],
         _warnings(audit, kin, parts[-1].kin, relations, space),
     )
+
+
+def _copies(audit: Audit, labels: Labels) -> set[int]:
+    """The images that only repeat another. A copy under another subject stays: it is a fault of the labels."""
+    copies = set()
+    for pair in audit.pairs:
+        a, b = labels.subjects.get(pair.a), labels.subjects.get(pair.b)
+        if pair.evidence.verdict == SAME_IMAGE and pair.review != "dismissed" and (a == b or None in (a, b)):
+            copies.add(pair.a if a is None and b is not None else pair.b)
+    return copies
 
 
 def _people(graph: Graph, kin: Kinship, audit: Audit) -> list[list[int]]:
