@@ -13,8 +13,8 @@ from vtkmodules.vtkCommonDataModel import VTK_TRIANGLE, vtkCellArray, vtkPolyDat
 from vtkmodules.vtkIOLegacy import vtkPolyDataReader, vtkPolyDataWriter, vtkUnstructuredGridReader
 
 from anatsim.errors import InputError
+from anatsim.shape.polygons import fans, read_obj, read_ply
 from anatsim.shape.population import MAX_FILE_BYTES, MAX_POINTS, RAS_TO_LPS, Shape, check_size, no_triangles
-from anatsim.text import read_text
 
 STRUCTURE_ARRAY = "Structure"
 _HEADER_BYTES = 4096
@@ -28,10 +28,10 @@ def read_mesh(path: str | Path) -> Shape:
     with path.open("rb") as stream:
         header = stream.read(_HEADER_BYTES)
     ras = b"SPACE=RAS" in header
-    if path.suffix.lower() == ".obj":
-        shape = _read_obj(path)
+    _check_claims(path, header)
+    if own_reader := {".obj": read_obj, ".ply": read_ply}.get(path.suffix.lower()):
+        shape = own_reader(path)
     else:
-        _check_claims(path, header)
         data = _read_with_vtk(path, header)
         space = data.GetFieldData().GetAbstractArray("SPACE")
         ras = ras or (space is not None and space.GetVariantValue(0).ToString() == "RAS")
@@ -105,11 +105,6 @@ def _read_with_vtk(path: Path, header: bytes) -> Any:
             from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
             reader = vtkXMLPolyDataReader()
-        case ".ply":
-            from vtkmodules.vtkIOPLY import vtkPLYReader
-
-            reader = vtkPLYReader()
-            reader.DuplicatePointsForFaceTextureOff()
         case ".stl":
             from vtkmodules.vtkIOGeometry import vtkSTLReader
 
@@ -143,49 +138,17 @@ def _triangles_of(data: Any) -> np.ndarray:
     if not isinstance(data, vtkPolyData):
         if not data.GetNumberOfCells() or not data.IsHomogeneous() or data.GetCellType(0) != VTK_TRIANGLE:
             return no_triangles()
-        return _fans(*_cell_arrays(data.GetCells()))
-    triangles = _fans(*_cell_arrays(data.GetPolys()))
+        return fans(*_cell_arrays(data.GetCells()))
+    triangles = fans(*_cell_arrays(data.GetPolys()))
     if data.GetNumberOfStrips():
         pieces = vtkCellArray()
         offsets, corners = _cell_arrays(data.GetStrips())
         for strip in np.split(corners, offsets[1:-1]):
             for i in range(len(strip) - 2):
                 pieces.InsertNextCell(3, [strip[i + i % 2], strip[i + 1 - i % 2], strip[i + 2]])
-        triangles = np.concatenate([triangles, _fans(*_cell_arrays(pieces))])
+        triangles = np.concatenate([triangles, fans(*_cell_arrays(pieces))])
     return triangles
 
 
 def _cell_arrays(cells: vtkCellArray) -> tuple[np.ndarray, np.ndarray]:
     return vtk_to_numpy(cells.GetOffsetsArray()), vtk_to_numpy(cells.GetConnectivityArray()).astype(np.int64)
-
-
-def _fans(offsets: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Split polygons into triangles by their numbering alone, so that corresponding meshes are split alike."""
-    counts = np.maximum(np.diff(offsets) - 2, 0)
-    if len(corners) == 3 * len(counts) and (counts == 1).all():
-        return corners.reshape(-1, 3)
-    first = np.repeat(offsets[:-1], counts)
-    step = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return corners[np.stack([first, first + step + 1, first + step + 2], axis=1)]
-
-
-def _read_obj(path: Path) -> Shape:
-    """VTK's own reader renumbers the points of a file that has normals or texture coordinates."""
-    points: list[list[str]] = []
-    corners: list[int] = []
-    offsets = [0]
-    try:
-        for line in read_text(path, MAX_FILE_BYTES).splitlines():
-            kind, *fields = line.partition("#")[0].split() or [""]
-            if kind == "v":
-                points.append(fields[:3])
-            elif kind == "f":
-                indices = (int(field.partition("/")[0]) for field in fields)
-                corners += [index - 1 if index >= 0 else len(points) + index for index in indices]
-                offsets.append(len(corners))
-        triangles = _fans(np.array(offsets), np.array(corners, np.int64))
-        return Shape(np.array(points, float).reshape(len(points), 3), triangles)
-    except InputError:
-        raise
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"{path}: not a valid .obj mesh ({error}). Export it again.") from error

@@ -1,6 +1,7 @@
 """Which files are a study's subjects, each counted once: in a folder, a group CSV or a ShapeWorks project."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -149,7 +150,7 @@ def _locate(typed: str, table: Path, where: object) -> Path:
     tails = [table.parent.joinpath(*parts[start:]) for start in range(1, len(parts))]
     moved = tails if PureWindowsPath(typed).anchor else []
     for file in [table.parent / portable, portable, *moved]:
-        if len(typed) < 4096 and "\0" not in typed and file.is_file():
+        if os.path.isfile(file):  # unlike Path.is_file, it takes any text
             if not is_shape_file(file):
                 raise InputError(f"{where}: {typed} is not a mesh, markups or particles. List only such files.")
             return file
