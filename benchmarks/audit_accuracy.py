@@ -8,10 +8,11 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
+from measure import DATA, heading, row
+
 import distortions
 import numpy as np
 import SimpleITK as sitk
-from measure import DATA, heading, row
 from scan_builders import library_of, to_image, to_volume
 
 from anatsim.images import audit_library, extract, neighbour_graph, read_image

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from measure import heading, row, timed
+
 from faults import checked_contents, command, kill_when
 from scan_builders import random_features, rescan, save_head
 

@@ -9,8 +9,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 from measure import DATA, anatsim, heading, row, run, timed
+
+import numpy as np
 from warped_heads import key_files
 
 from anatsim.images import Library, extract, index, pool, query_library, read_image

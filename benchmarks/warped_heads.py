@@ -4,10 +4,11 @@ import csv
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
+from measure import DATA
+
 import distortions
 import numpy as np
 import SimpleITK as sitk
-from measure import DATA
 from scan_builders import jumbled, rescan, to_volume
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
