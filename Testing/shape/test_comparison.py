@@ -93,7 +93,7 @@ def test_a_few_shared_subjects_are_left_out_of_an_unpaired_test():
 def test_a_pairing_file_is_read_by_model_names_and_reports_strangers(tmp_path):
     models = [shape.build_model(landmarks(5, name=name)) for name in ("by hand", "auto")]
     table = tmp_path / "pairs.csv"
-    table.write_text("Auto;By hand\nS01.fcsv;C:\\study\\s02.mrk.json\ns03;nobody\n")
+    table.write_text("Automatic;By hand\nS01.fcsv;C:\\study\\s02.mrk.json\ns03;nobody\n")
     pairing, warnings = read_pairing(table, models)
     assert pairing == [(2, 1), (None, 3)]
     assert "nobody" in warnings[0]
@@ -107,6 +107,10 @@ def test_few_shapes_lower_the_default_modes_with_a_warning():
     result = shape.compare(landmarks(3), landmarks(3, seed=1))
     assert (result.modes, result.pairs[0].versus_halves) == (2, None)
     assert "only 2 of the usual 3" in result.warnings[0]
+
+
+def test_five_pairs_are_said_to_be_too_few_to_test():
+    assert "could never show a difference" in str(shape.compare(refitted(landmarks(5), 0), refitted(landmarks(5), 1)))
 
 
 def test_the_progress_callback_cancels():

@@ -103,6 +103,10 @@ def test_other_units_are_refused_and_similarity_compares_them_in_the_larger():
     assert frame.models[0].variances == pytest.approx(shape.build_model(population, "similarity").variances)
 
 
+def test_a_size_ratio_that_could_be_inches_is_pointed_out():
+    assert "2.54 times the size" in framed(landmarks(), posed(landmarks(), scale=2.54))[0].warnings[0]
+
+
 def test_size_removed_from_one_model_is_removed_from_both():
     population = organs()
     scaled = replace(shape.build_model(population, "similarity").population(), name="scaled")

@@ -26,11 +26,11 @@ def test_no_aligned_shape_can_be_turned_closer_to_the_mean(seed, count, alignmen
         assert np.abs(points.mean(axis=0)).max() < 1e-9
 
 
-def test_rigid_alignment_keeps_sizes_and_similarity_gives_all_the_average():
+def test_rigid_alignment_keeps_sizes_and_similarity_gives_all_the_median():
     points = landmarks().points * np.linspace(1, 2, 20)[:, None, None]
     sizes = [radius(own) for own in points]
     assert [radius(own) for own in align(points)] == pytest.approx(sizes)
-    assert [radius(own) for own in align(points, "similarity")] == pytest.approx([np.mean(sizes)] * 20)
+    assert [radius(own) for own in align(points, "similarity")] == pytest.approx([np.median(sizes)] * 20)
 
 
 def test_alignment_never_reflects():

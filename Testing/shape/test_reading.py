@@ -87,6 +87,8 @@ def test_files_as_people_save_them_give_the_same_points(tmp_path, name, content)
         ("a.vtk", "# vtk DataFile Version 4.2\nx\nASCII\nDATASET POLYDATA\nPOINTS 9000000000 float\n", "limit"),
         ("a.vtk", "# vtk DataFile Version 4.2\nx\nASCII\nDATASET POLYDATA\nPOINTS 4 float\n1 2 3 4", "not a complete"),
         ("a.ply", PLY.replace("4 2 1", "3.5 2 1"), "whole number"),
+        ("a.vtk", f"# vtk DataFile Version 4.2\nx\nASCII\nDATASET POLYDATA\nPOLYGONS 9 {10**10}\n", "shorter than"),
+        ("a.fcsv", FCSV + "Total,31.5,-10,9\n", "summary"),
         ("a.stl", b"\0" * 80 + b"\xff\xff\xff\x7f", "shorter than"),
     ],
 )

@@ -44,7 +44,7 @@ def calibration_figure(calibration: Calibration, pairs: Sequence[Pair] = ()) -> 
         low, high = np.exp(-np.quantile(calibration.halves[:, 0], [0.95, 0.05]))
         band = replaced.axhspan(low, high, color="#e6ab02", alpha=0.2, linewidth=0)
         replaced.legend(
-            [band], [f"two halves, floor {calibration.floors[0]:.3g} mm²"], fontsize="small", loc="lower left"
+            [band], [f"two halves, floor {calibration.floors[0]:.4g} mm²"], fontsize="small", loc="lower left"
         )
     replaced.set(xlabel=f"shapes replaced, of {calibration.base}")
     replaced.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -129,7 +129,7 @@ def _floor_curves(panel: Any, curve: Curve, floors: np.ndarray) -> None:
         overlaps, low, high = curve.overlaps(index)
         colour = "black" if index == 0 else colormaps["Blues"](0.4 + 0.55 * rank / len(floors))
         panel.plot(
-            curve.steps, overlaps, color=colour, linewidth=1 + (index == 0), label=f"floor {floors[index]:.3g} mm²"
+            curve.steps, overlaps, color=colour, linewidth=1 + (index == 0), label=f"floor {floors[index]:.4g} mm²"
         )
         panel.fill_between(curve.steps, low, high, color=colour, alpha=0.12, linewidth=0)
 

@@ -66,7 +66,7 @@ def misfit(moving: np.ndarray, fixed: np.ndarray, mirror: bool = False) -> float
 def align(points: np.ndarray, alignment: Alignment = "rigid") -> np.ndarray:
     """Generalised Procrustes alignment of `points` (shapes, n, 3), never with a reflection. Returns a new array.
 
-    The result lies in the shapes' average pose. "similarity" gives every shape the average centroid size, so that
+    The result lies in the shapes' average pose. "similarity" gives every shape the median centroid size, so that
     lengths keep their unit.
     """
     if alignment not in ALIGNMENTS:
@@ -79,7 +79,7 @@ def align(points: np.ndarray, alignment: Alignment = "rigid") -> np.ndarray:
     work -= centres
     if alignment == "similarity":
         sizes = np.sqrt(np.einsum("ijk,ijk->i", work, work))
-        work *= (sizes.mean() / sizes)[:, None, None]
+        work *= (np.median(sizes) / sizes)[:, None, None]
     rotations = _consensus_rotations(work.reshape(3 * count, n))
     rotations = rotations @ best_rotation(rotations.sum(axis=0).T)
     centre = centres.mean(axis=0)

@@ -141,7 +141,9 @@ def _choose_alignment(models: list[ShapeModel], asked: Alignment | None) -> tupl
             f"{large.name} is {ratio:.4g} times the size of {small.name}: their units differ, or one was scaled to "
             "unit size. Convert them to one unit, or compare shape alone with --align similarity."
         )
-    return asked or "rigid", [f"{finding} That counts as a difference; --align similarity avoids it."] * bool(without)
+    findings = [finding] * bool(without)
+    findings += [f"{large.name} is {ratio:.3g} times the size of {small.name}; check their units."] * (ratio > 1.5)
+    return asked or "rigid", [f"{own} That counts as a difference; --align similarity avoids it." for own in findings]
 
 
 def _describe(model: ShapeModel, reference: ShapeModel, found: Match, alignment: Alignment) -> list[str]:

@@ -92,6 +92,8 @@ def _fiducial(path: Path, line: int, cells: list[str], columns: list[int]) -> li
     whole = all(re.fullmatch(r"-?\d+", cell) for cell in cells[1:5])
     if whole and len(cells) > 4 and any(_is_number(cell) and abs(_number(cell)) > 1 for cell in cells[4:7]):
         raise InputError(f"{path}, line {line}: its columns are shifted, as by decimal commas. Use decimal points.")
+    if cells[0].casefold() in ("total", "sum", "mean", "average"):
+        raise InputError(f"{path}, line {line}: {cells[0]!r} is a summary, not a landmark. Delete the row.")
     status = cells[_STATUS_COLUMN] if len(cells) > _STATUS_COLUMN else ""
     if not all(position) or (status.isdigit() and status not in _PLACED):
         raise _missing(path, f"the landmark on line {line}")

@@ -85,7 +85,7 @@ def write_mesh(
 
 
 def _check_claims(path: Path, header: bytes) -> None:
-    """VTK allocates whatever a header claims, and fills a short binary file's missing part with rubbish."""
+    """VTK allocates whatever a header claims."""
     size = path.stat().st_size
     for claim in re.findall(rb'(?:POINTS|element vertex|NumberOfPoints=")\s*(\d{1,30})', header):
         check_size(path, 1, int(claim))
@@ -94,6 +94,13 @@ def _check_claims(path: Path, header: bytes) -> None:
         faces = [int.from_bytes(header[80:84], "little")]
         if 84 + 50 * faces[0] > size:
             raise InputError(f"{path}: shorter than its header says. Copy or export it again.")
+    if path.suffix.lower() == ".vtk":
+        content = path.read_bytes()
+        for keyword in (b"POINTS ", b"POLYGONS ", b"TRIANGLE_STRIPS ", b"LINES ", b"VERTICES ", b"CELLS "):
+            start = content.find(b"\n" + keyword) + 1
+            line = content[start : start + 80].partition(b"\n")[0] if start else b""
+            if any(int(word) > size for word in line.split() if word.isdigit()):
+                raise InputError(f"{path}: shorter than its header says. Copy or export it again.")
     if max(faces, default=0) > 4 * MAX_POINTS:
         raise InputError(f"{path}: more faces than the limit of {4 * MAX_POINTS:,}. Use a coarser mesh.")
 

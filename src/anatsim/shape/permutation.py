@@ -1,5 +1,6 @@
 """Is the difference between two models more than sampling? A permutation test, paired or not."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,13 @@ class PermutationTest:
     permutations: int
     p_value: float
 
+    @property
+    def least_p_value(self) -> float:
+        """The share of all relabellings that give the observed two sets."""
+        if self.kind == "paired":
+            return 2 / 2**self.shapes_a
+        return (1 + (self.shapes_a == self.shapes_b)) / math.comb(self.shapes_a + self.shapes_b, self.shapes_a)
+
 
 Pairing = Sequence[Sequence[int | None]]
 """For each subject, its row among each model's training shapes."""
@@ -44,8 +52,10 @@ def read_pairing(path: str | Path, models: Sequence[ShapeModel]) -> tuple[Pairin
     if not rows:
         raise InputError(f"{path}: lists no subjects. Add a row for each, with its file name in each model.")
     columns, warnings = [], []
-    for model, own in zip(models, headings, strict=True):
-        key = next((key for key in map(column_key, own) if key in rows[0].cells), None)
+    keys = [next((key for key in map(column_key, own) if key in rows[0].cells), None) for own in headings]
+    if keys.count(None) == 1 and len(spare := [key for key in rows[0].cells if key not in keys]) == 1:
+        keys[keys.index(None)] = spare[0]
+    for model, own, key in zip(models, headings, keys, strict=True):
         if key is None:
             raise InputError(f"{path}: has no column for {model.name}. Head one {own[0]!r} or {own[1]!r}.")
         known = {name.casefold(): row for row, name in enumerate(model.names)}

@@ -88,7 +88,9 @@ def _model(path: Path, tree: Tree) -> ShapeModel:
         root = _text(tree(f"catalog/{entries[0]}/modelPath")).strip("/") + "/"
     mean: np.ndarray = np.asarray(tree(f"{root}model/mean"), float).ravel()
     variances = np.asarray(tree(f"{root}model/pcaVariance"), float).ravel()
-    basis = np.asarray(tree(f"{root}model/pcaBasis"), float).reshape(len(mean), len(variances))
+    basis = np.asarray(tree(f"{root}model/pcaBasis"), float)
+    if basis.shape != (len(mean), len(variances)):
+        raise ValueError("its mean, modes and variances do not fit together")
     noise = float(np.ravel(_or(tree(f"{root}model/noiseVariance"), 0))[0])
     if not np.isfinite(basis.sum() + variances.sum() + noise) or noise < 0:
         raise ValueError("its modes or variances are missing or not numbers")

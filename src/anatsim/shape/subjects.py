@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -73,7 +74,9 @@ def subjects_in_table(path: Path) -> list[Subject]:
         typed = next(row.cells[key] for key in map(column_key, _FILE_COLUMNS) if key in row.cells)
         file = _locate(typed, path, f"{path}, line {row.line}")
         others = [cell for key, cell in row.cells.items() if "group" in key]
-        group = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", others[0]).casefold() if others else ""
+        group = (
+            re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", unicodedata.normalize("NFKC", others[0])).casefold() if others else ""
+        )
         if others and not group:
             raise InputError(f"{path}, line {row.line}: {typed} has no group. Fill it in.")
         subjects.append(Subject(subject_name(file.name), [file], group))
