@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+import numpy as np
+
 from anatsim.cli.command import Outcome
 from anatsim.cli.library import (
     Record,
@@ -19,7 +21,7 @@ from anatsim.images.audit import audit_library
 from anatsim.images.features import Features
 from anatsim.images.graph import GROWTH_NOTE, Graph, neighbour_graph
 from anatsim.images.labels import Labels, read_labels, read_relations
-from anatsim.images.library import Library
+from anatsim.images.library import Image, Library
 from anatsim.images.manifold import embed
 from anatsim.images.query import query_library
 from anatsim.images.sources import Source, find_source
@@ -109,6 +111,10 @@ def pair(args: Namespace, progress: Progress) -> Outcome:
         name: image_record(image) | {"files": files, "positions": rows.positions, "scales": rows.scales}
         for name, (image, files, rows) in sides.items()
     }
+    if args.voxels:
+        for name, (image, files, _) in sides.items():
+            progress("Reading the scans", 0, 0)
+            record[name]["voxels"] = _save_voxels(OutputFolder(args.voxels), name, image, files) if image.id else None
     if folder:
         from anatsim.report.images import write_pair_report
 
@@ -145,6 +151,17 @@ def _outside(path: str, library: Library, axis_order: str | None, progress: Prog
         raise InputError(f"{path}: {str(error).removeprefix(f'{source.path}: ')}") from error
     assert features is not None
     return source, features
+
+
+def _save_voxels(folder: OutputFolder, name: str, image: Image, files: list[str]) -> Record | None:
+    """For Slicer to show: the voxels from which the features came, unless the files have changed or gone."""
+    from anatsim.report.scans import reread
+
+    if (volume := reread(image, files)) is None:
+        return None
+    with folder.writing(f"{name}.npy") as scratch:
+        np.save(scratch, volume.array)
+    return {"file": str(folder.path / f"{name}.npy"), "affine": volume.affine}
 
 
 def _audit_summary(record: Record, has_claims: bool, has_split: bool) -> str:

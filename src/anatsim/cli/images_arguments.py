@@ -1,6 +1,6 @@
 """The arguments of the `anatsim images` commands."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 
 from anatsim.cli.command import Commands, add_command, positive
 
@@ -51,6 +51,7 @@ def add_commands(commands: Commands) -> None:
     pair = on_library("pair", "images:pair", "show the evidence on two scans, and where their matches lie")
     pair.add_argument("a", metavar="A", help="an image's id, or the path of a scan outside the library")
     pair.add_argument("b", metavar="B", type=int, help="an image's id")
+    pair.add_argument("--voxels", metavar="DIR", help=SUPPRESS)  # for the Slicer panel
     _add_output(pair)
     _add_axis_order(pair)
 
