@@ -159,6 +159,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Override this to bring the widgets up to date. It is called only while `parameters` is bound: on entering,
         when a parameter changes, when a job starts or ends, and when a scene was closed or loaded."""
 
+    def jobEnded(self, job: Job) -> None:
+        """Override this to go on from a job, which may have failed. It is called after `refresh`."""
+
     def onClick(self, button: Any, action: Callable[[], object]) -> None:
         button.connect("clicked()", lambda: self.attempt(action))
 
@@ -222,3 +225,5 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             slicer.util.showStatusMessage(str(changed.error), 5000)
         elif changed.error and not changed.blocking:
             show_error(changed.error)
+        if not changed.running:
+            self.jobEnded(changed)

@@ -90,12 +90,18 @@ def show_table(table: Any) -> None:
         slicer.app.applicationLogic().PropagateTableSelection()
 
 
-def use_layout(number: int, description: str) -> None:
-    """Switch to a layout of our own, given as Slicer's layout XML. Does nothing without a main window."""
+def register_layout(number: int, description: str) -> None:
+    """Declare a layout of our own, as Slicer's layout XML. Do so at start-up, so that saved scenes can use it."""
     if layouts := slicer.app.layoutManager():
         node = layouts.layoutLogic().GetLayoutNode()
         if not node.IsLayoutDescription(number):
             node.AddLayoutDescription(number, description)
+
+
+def use_layout(number: int, description: str) -> None:
+    """Switch to a layout of our own. Does nothing without a main window."""
+    register_layout(number, description)
+    if layouts := slicer.app.layoutManager():
         layouts.setLayout(number)
 
 
