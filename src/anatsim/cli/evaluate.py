@@ -1,6 +1,5 @@
 """The `anatsim images evaluate` command."""
 
-import math
 from argparse import Namespace
 from collections.abc import Iterable
 
@@ -53,9 +52,6 @@ def run(args: Namespace, progress: Progress) -> Outcome:
 def _record(result: Evaluation, images: list[Record]) -> Record:
     sources = {image["id"]: image["source"] for image in images}
     rows = [(part, row) for part in result.comparisons for row in part.rows]
-    lowest = min((row.distances.listed[0] for _, row in rows if len(row.distances.listed)), default=0.0)
-    edges = np.linspace(min(math.floor(100 * lowest) / 100, 0.99), 1, _BINS + 1)
-    edges[0] = min(edges[0], lowest)
     placements = result.space.placements
     return {
         "table": [
@@ -73,10 +69,7 @@ def _record(result: Evaluation, images: list[Record]) -> Record:
             }
             for part, row in rows
         ],
-        "histograms": [
-            {"relation": row.relation, "basis": part.basis, "edges": edges, "counts": row.distances.histogram(edges)}
-            for part, row in rows
-        ],
+        "histograms": [histogram for part in result.comparisons for histogram in _histograms(part)],
         "roc": [{"relation": row.relation, "auc": row.auc, **vars(row.roc)} for _, row in rows if row.roc],
         "related_pairs": [vars(pair) for part in result.comparisons for pair in part.pairs],
         "bases": {part.basis: part.images for part in result.comparisons},
@@ -107,6 +100,15 @@ def _record(result: Evaluation, images: list[Record]) -> Record:
         "geodesics": None,
         "notes": result.notes + [_SAMPLED] * bool(result.curve.points),
     }
+
+
+def _histograms(part: Comparison) -> list[Record]:
+    lowest = min([0.99, *(row.distances.listed.min(initial=1) for row in part.rows)])
+    edges = np.linspace(lowest, 1, _BINS + 1)
+    return [
+        {"relation": row.relation, "basis": part.basis, "edges": edges, "counts": row.distances.histogram(edges)}
+        for row in part.rows
+    ]
 
 
 def _mean_geodesic(part: Comparison, relation: str) -> float | None:

@@ -97,7 +97,7 @@ def curve_figure(curves: dict[str, list[Record]]) -> Figure:
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.legend(frameon=False)
-    panels[0].set(ylabel="error of nearest-neighbour matches (mm)", ylim=(0, None))
+    panels[0].set(ylabel="error of matches (mm)", ylim=(0, None))
     return figure
 
 
@@ -163,7 +163,7 @@ def _curve_section(record: Record) -> Section:
 
 def _matches_section(record: Record, result: Evaluation, library: Library, progress: Progress) -> Section:
     parts: list[str | Picture | Table] = [
-        _closest_picture(number, pair, library)
+        _closest_picture(number, pair, result.space.transforms, library)
         for number, pair in enumerate(track(result.closest[:MAX_DRAWN], "Drawing the closest pairs", progress), 1)
     ]
     if result.densities:
@@ -175,9 +175,12 @@ def _matches_section(record: Record, result: Evaluation, library: Library, progr
     return Section("Figure 3: where matches lie", parts or ["None."])
 
 
-def _closest_picture(number: int, pair: ClosestPair, library: Library) -> Picture:
+def _closest_picture(number: int, pair: ClosestPair, poses: dict[int, np.ndarray], library: Library) -> Picture:
     a, b = library.image(pair.a), library.image(pair.b)
-    transform = np.array(verify(library.features(a), library.features(b), library.spacing).transform)
+    evidence = verify(library.features(a), library.features(b), library.spacing)
+    transform = np.array(evidence.transform)
+    if not evidence.is_match and {a.id, b.id} <= poses.keys():  # two people fit better through the common space
+        transform = np.linalg.solve(poses[b.id], poses[a.id])
     figure = aligned_slices((a, b), [reread(image, library.files(image)) for image in (a, b)], transform, pair.matches)
     caption = (
         f"The closest pair of the relation “{pair.relation}”: images {a.id} and {b.id}, at distance "

@@ -17,7 +17,7 @@ TOLERANCE = 8.0
 """How near to its match a keypoint must land, in units of the library's spacing. Strangers agree only loosely."""
 
 MIN_MATCHES = 20
-"""Distinct keypoints that must agree on the pose. By chance, or across body parts, about half as many do at most."""
+"""Distinct keypoints that must agree on the pose. Across contrasts or body parts, fewer than ten usually do."""
 
 ALIKE_DEGREES = 20.0
 
