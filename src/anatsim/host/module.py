@@ -67,6 +67,7 @@ class Logic(ScriptedLoadableModuleLogic):
         self.nodes = Owned(slicer.mrmlScene, self.moduleName)
         self.job: Job | None = None
         self.onJobChanged: Callable[[Job], None] = lambda job: None
+        self._parsed: dict[str, tuple[int, dict[str, Any]]] = {}
 
     def getParameterNode(self) -> Any:
         return self.parameterClass(super().getParameterNode())
@@ -101,6 +102,23 @@ class Logic(ScriptedLoadableModuleLogic):
             yield from packages.install()
             yield Stage(_("Starting"))
         return json.loads((yield packages.worker([*map(str, arguments), "--json"])))
+
+    def _keep(self, role: str, name: str, record: dict[str, Any]) -> Any:
+        """Keep a command's JSON in a text node, which a saved scene holds without rounding."""
+        node = self.nodes.node(role, "vtkMRMLTextNode", name)
+        node.SetText(json.dumps(record))
+        node.SetForceCreateStorageNode(node.CreateStorageNodeAlways)
+        self._parsed[role] = node.GetMTime(), record
+        return node
+
+    def _recall(self, role: str) -> dict[str, Any]:
+        """What was kept under a role; empty if nothing was."""
+        node = self.nodes.find(role)
+        if node is None or not node.GetText():
+            return {}
+        if self._parsed.get(role, [None])[0] != node.GetMTime():
+            self._parsed[role] = node.GetMTime(), json.loads(node.GetText())
+        return self._parsed[role][1]
 
     def _getConsent(self) -> None:
         """Only a panel asks: a script must never wait on a dialog."""
