@@ -24,12 +24,12 @@ class Owned:
 
     def node(self, role: str, class_name: str, name: str) -> Any:
         """The node of a role, made if need be, and named `name`."""
-        node = self.find(role) or self.adopt(role, self.scene.AddNewNodeByClass(class_name, name))
-        node.SetName(name)
-        return node
+        return self.adopt(role, self.find(role) or self.scene.AddNewNodeByClass(class_name), name)
 
-    def adopt(self, role: str, node: Any) -> Any:
-        """Give a role to a node that is in the scene."""
+    def adopt(self, role: str, node: Any, name: str | None = None) -> Any:
+        """Give a role, and perhaps a name, to a node that is in the scene."""
+        if name is not None:
+            node.SetName(name.replace("<", "‹").replace(">", "›"))  # Slicer's Data Probe shows names as HTML
         node.SetAttribute(_ROLE, self._prefix + role)
         return node
 

@@ -1,6 +1,5 @@
 """Result tables as table nodes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ def columns_node(nodes: Owned, role: str, name: str, columns: dict[str, Any]) ->
     """The same, from equally long sequences by column name."""
     data = vtkTable()
     for title, cells in columns.items():
-        array = _array(cells.tolist() if isinstance(cells, np.ndarray) else cells)
+        array = _array(cells)
         array.SetName(title)
         data.AddColumn(array)
     node = nodes.node(role, "vtkMRMLTableNode", name)
@@ -34,7 +33,9 @@ def columns_node(nodes: Owned, role: str, name: str, columns: dict[str, Any]) ->
     return node
 
 
-def _array(cells: Sequence[Any]) -> Any:
+def _array(cells: Any) -> Any:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+        return numpy_to_vtk(np.ascontiguousarray(cells), deep=True)
     kinds = set(map(type, cells))
     if kinds == {int}:
         return numpy_to_vtk(np.array(cells, np.int32), deep=True)
