@@ -1,0 +1,150 @@
+"""From what the user chose to files for the worker, and the folders that the worker writes to."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host.jobs import Steps
+from anatsim.host.process import Stage
+from anatsim.scene import shapes
+from anatsim.scene.segmentations import SEGMENTATION_CLASSES, save_segmentation
+from anatsim.shape.population import Population
+from anatsim.shape.storage import save_population
+
+_KEPT_RUNS = 20
+
+
+def absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def entryOf(source: Any) -> str:
+    """How the list holds a path, a subject hierarchy folder's item ID or a sequence node."""
+    if isinstance(source, str | Path):
+        return str(source) if isInScene(str(source)) else absolute(source)
+    isFolder = isinstance(source, int) and source in shapes.folders(slicer.mrmlScene)
+    if not isFolder and not isinstance(source, slicer.vtkMRMLSequenceNode):
+        raise InputError(_("A model is a path, a sequence node, or the item ID of a folder of two or more shapes."))
+    return shapes.key_of(slicer.mrmlScene, source)
+
+
+def isInScene(entry: str) -> bool:
+    return entry.startswith(shapes.KEY_PREFIX)
+
+
+def groupOf(entry: str) -> Any:
+    return shapes.find(slicer.mrmlScene, entry) if isInScene(entry) else None
+
+
+def describe(entry: str) -> tuple[str, str]:
+    """An entry's name, and where it is."""
+    if not isInScene(entry):
+        return Path(entry).name, str(Path(entry).parent)
+    if (group := groupOf(entry)) is None:
+        return _("Deleted"), _("no longer in the scene")
+    return describeGroup(group)
+
+
+def describeGroup(group: Any) -> tuple[str, str]:
+    count = len(shapes.nodes_of(slicer.mrmlScene, group))
+    return shapes.name_of(slicer.mrmlScene, group), _("{count} shapes in the scene").format(count=count)
+
+
+def loadedNodes(entries: Sequence[str]) -> list[Any]:
+    """The nodes that show those entries which are in the scene."""
+    nodes = []
+    for group in filter(None, map(groupOf, entries)):
+        if isinstance(group, int):
+            nodes += shapes.children(slicer.mrmlScene, group)
+        elif browser := slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(group):
+            nodes += filter(None, [browser.GetProxyNode(group)])
+    return nodes
+
+
+def modelFiles(entries: Sequence[str], scratch: str) -> Steps[tuple[list[str], list[str]]]:
+    """A path for each entry, and warnings. Those in the scene are saved in `scratch`."""
+    paths, warnings = [], []
+    names = {entry: describe(entry)[0] for entry in sorted(entries, key=isInScene)}  # files keep their names
+    stems = dict(zip(names, shapes.file_stems(list(names.values())), strict=True))
+    for entry in entries:
+        if not isInScene(entry):
+            paths.append(entry)
+            continue
+        if (group := groupOf(entry)) is None:
+            raise InputError(_("A listed folder or sequence is no longer in the scene. Remove it from the list."))
+        population = yield from _read(stems[entry], shapes.members(slicer.mrmlScene, group))
+        paths.append(_save(population, scratch))
+        warnings += population.notes
+    return paths, warnings
+
+
+def shapeFile(source: Any, scratch: str) -> Steps[str]:
+    """A path for a model or markups node, or for anything that the list takes."""
+    if isinstance(source, slicer.vtkMRMLModelNode | slicer.vtkMRMLMarkupsNode):
+        member = shapes.Member(source.GetName(), source, shapes.parents(source))
+        return _save((yield from _read("shape", [member])), scratch)
+    paths, _warnings = yield from modelFiles([entryOf(source)], scratch)
+    return paths[0]
+
+
+def flattened(sources: Any) -> list[Any]:
+    """Paths and segmentation nodes, from one or several of those or of subject hierarchy folders."""
+    if isinstance(sources, int):
+        return shapes.children(slicer.mrmlScene, sources, SEGMENTATION_CLASSES)
+    if isinstance(sources, list | tuple):
+        return [each for source in sources for each in flattened(source)]
+    if isinstance(sources, str | Path):
+        return [absolute(sources)] if sources else []
+    return [sources]
+
+
+def labelMapFiles(sources: Sequence[Any], folder: Path) -> Steps[list[str]]:
+    """The paths of `flattened` sources. Segmentation nodes are saved in a new `folder`."""
+    paths = [source for source in sources if isinstance(source, str)]
+    nodes = [source for source in sources if not isinstance(source, str)]
+    folder.mkdir()
+    for done, stem in enumerate(shapes.file_stems([node.GetName() for node in nodes])):
+        yield Stage(_("Reading the segmentations"), done, len(nodes))
+        paths.append(str(folder / f"{stem}.seg.nrrd"))
+        save_segmentation(nodes[done], Path(paths[-1]))
+    return paths
+
+
+def newRunFolder(inUse: Sequence[str]) -> Path:
+    """An empty folder in Slicer's cache. The oldest earlier ones go, unless they are `inUse`."""
+    parent = Path(slicer.app.cachePath, "ShapeSimilarity")
+    parent.mkdir(parents=True, exist_ok=True)
+    for old in sorted(parent.glob("run-*"), key=os.path.getmtime)[:-_KEPT_RUNS]:
+        if str(old) not in inUse:
+            shutil.rmtree(old, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix="run-", dir=parent))
+
+
+def unused(path: Path) -> Path:
+    """The path or, if something is there, the same with a number."""
+    found, number = path, 1
+    while found.exists():
+        number += 1
+        found = path.with_name(f"{path.name}-{number}")
+    return found
+
+
+def _read(name: str, members: Sequence[shapes.Member]) -> Steps[Population]:
+    read = []
+    for done, member in enumerate(members):
+        yield Stage(_("Reading {name}").format(name=name), done, len(members))
+        read.append(shapes.read_member(member))
+    return shapes.population(name, members, read)
+
+
+def _save(population: Population, scratch: str) -> str:
+    path = Path(scratch, f"{population.name}.npz")
+    save_population(population, path)
+    return str(path)

@@ -1,0 +1,290 @@
+"""Everything that the panel does. Calls marked @job block, or with `wait=False` return a Job."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host import packages
+from anatsim.host.jobs import Steps
+from anatsim.host.module import Logic, job
+from anatsim.host.process import Stage
+from anatsim.scene import means, shape_plots, shape_tables, shapes
+from anatsim.scene.means import Record
+from anatsim.scene.tables import table_node
+from ShapeSimilarityLib import inputs, sample, views
+from ShapeSimilarityLib.parameters import ShapeSimilarityParameterNode
+
+_SHOWN = "ShapeSimilarity.Shown"
+_EXPORTED = {"comparison": "", "quality": "quality", "projection": "projection"}
+
+
+class ShapeSimilarityLogic(Logic):
+    """A model is given as a path, the item ID of a subject hierarchy folder, or a sequence node.
+
+    Results are the JSON of the `anatsim shape` commands, whose options the keywords are.
+    """
+
+    parameterClass = ShapeSimilarityParameterNode
+
+    def models(self) -> list[str]:
+        """The list of models."""
+        return list(self.getParameterNode().models)
+
+    def setModels(self, models: Sequence[Any]) -> None:
+        self.getParameterNode().models = [inputs.entryOf(model) for model in models]
+
+    def addModels(self, *models: Any) -> None:
+        """Add to the list those that are not on it."""
+        self.getParameterNode().models = list(dict.fromkeys([*self.models(), *map(inputs.entryOf, models)]))
+
+    @job
+    def compare(self, *models: Any, **options: Any) -> Steps[Record]:
+        """Compare models, which become the list; or those on the list. The options are those of `arguments`."""
+        if models:
+            self.setModels(models)
+        return (yield from self._compare(self.models(), options))
+
+    @job
+    def evaluate(self, *models: Any, align: str | None = None, keepAll: bool = False) -> Steps[list[Record]]:
+        """Measure the compactness, generalisation and specificity of models, or of those on the list."""
+        entries = [inputs.entryOf(model) for model in models] or self.models()
+        if not entries:
+            raise InputError(_("Add a model to the list first."))
+        folder, records, options = self._newFolder(), [], arguments(align=align, keepAll=keepAll)
+        stems = shapes.file_stems([inputs.describe(entry)[0] for entry in entries])
+        with tempfile.TemporaryDirectory() as scratch:
+            paths, warnings = yield from inputs.modelFiles(entries, scratch)
+            for path, stem in zip(paths, stems, strict=True):
+                record = yield from self.worker("shape", "evaluate", path, *options, "-o", folder / stem)
+                records.append(record | {"name": stem})
+                warnings += record["warnings"]
+        self._keep("results/quality", "Shape quality", {"models": records, "warnings": warnings, "folder": str(folder)})
+        self.showPlot("generalisation" if records[0]["measures"][0]["generalisation"] is not None else "compactness")
+        return records
+
+    @job
+    def project(
+        self, model: Any, new: Any, modes: int | None = None, align: str | None = None, keepAll: bool = False
+    ) -> Steps[Record]:
+        """Find the scores and residuals of `new` shapes: a model or markups node, a shape file, or a folder of them."""
+        folder, options = self._newFolder(), arguments(modes=modes, align=align, keepAll=keepAll)
+        with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+            paths, warnings = yield from inputs.modelFiles([inputs.entryOf(model)], first)
+            paths.append((yield from inputs.shapeFile(new, second)))
+            record = yield from self.worker("shape", "project", *paths, *options, "-o", folder)
+        record["warnings"] += warnings
+        record |= {"folder": str(folder), "training": shape_plots.training_scores(means.read_model(record))}
+        self._keep("results/projection", "Shape projection", record)
+        self.showPlot("scores")
+        self.showProjection()
+        return record
+
+    @job
+    def makeModels(
+        self,
+        labelMaps: Any,
+        output: str | Path | None = None,
+        method: str = "all",
+        labels: Sequence[int | str] = (),
+        union: bool = False,
+        points: int = 1000,
+        mirror: Any = (),
+        mirrorLabels: Sequence[int | str] = (),
+        samePose: bool = False,
+        **options: Any,
+    ) -> Steps[Record]:
+        """Mesh label maps in correspondence, and list each method's folder. All three are compared, with `options`.
+
+        `labelMaps` and `mirror` are paths, segmentation nodes or subject hierarchy folders, alone or in a list. The
+        meshes go in `output`, or in a new folder among the user's data.
+        """
+        plain, mirrored = inputs.flattened(labelMaps), inputs.flattened(mirror)
+        if not plain:
+            raise InputError(_("Choose a folder of label maps, or load some segmentations."))
+        folder = inputs.absolute(output or inputs.unused(packages.data_folder() / "meshes" / "models"))
+        words = [f"--method={method}", f"--points={points}", *["--union"] * union, *["--same-pose"] * samePose]
+        words += [*(f"--label={label}" for label in labels), *(f"--mirror-label={label}" for label in mirrorLabels)]
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = yield from inputs.labelMapFiles([x for x in plain if x not in mirrored], Path(scratch, "plain"))
+            others = yield from inputs.labelMapFiles(mirrored, Path(scratch, "mirror"))
+            words += [f"--mirror={path}" for path in others]
+            record = yield from self.worker("shape", "correspond", *(paths or others), *words, "-o", folder)
+        made = list(record["folders"].values())
+        source = [own if isinstance(own, str) else own.GetName() for own in plain]
+        if (earlier := self.result("meshes")).get("source") == source:
+            self.setModels([entry for entry in self.models() if entry not in earlier["folders"].values()])
+        self._keep("results/meshes", "Shape meshes", record | {"source": source, "folder": folder})
+        self.addModels(*made)
+        if len(made) > 1:
+            views.hide(own for own in plain + mirrored if not isinstance(own, str))
+            yield from self._compare(made, options)
+        return record
+
+    @job
+    def makeSampleShapes(self, subjects: int = 20) -> Steps[list[int]]:
+        """Put three folders of synthetic meshes in the scene and on the list, and return their item IDs."""
+        folders = yield from sample.addShapes(subjects)
+        self.addModels(*folders)
+        return folders
+
+    @job
+    def makeSampleSegmentations(self, subjects: int = 10) -> Steps[int]:
+        """Put a folder of synthetic segmentations in the scene, and return its item ID."""
+        return (yield from sample.addSegmentations(subjects))
+
+    def result(self, kind: str = "comparison") -> Record:
+        """The latest "comparison", "quality", "projection" or "meshes"; empty if there is none."""
+        return self._recall(f"results/{kind}")
+
+    def shown(self) -> Record:
+        """What the views show of the comparison: `pair`, `colouring`, `scores`, `plot` and its `model`."""
+        defaults = {"pair": 0, "colouring": "MeanDistance", "scores": [], "plot": "noise", "model": 0}
+        return defaults | json.loads(self.getParameterNode().parameterNode.GetAttribute(_SHOWN) or "{}")
+
+    def showPair(self, pair: int = 0, colouring: str = "MeanDistance") -> None:
+        """Colour the means of a pair, by its row, by "MeanDistance", "VarianceDifference" or "None"."""
+        record = self._needed("comparison")
+        projection = self.nodes.find("projection")
+        returning = projection and projection.GetDisplayVisibility()
+        means.colour_pair(self.nodes, record, record["pairs"][pair], colouring)
+        self._remember(pair=pair, colouring=colouring)
+        if returning:
+            self._frameMeans()
+
+    def setScores(self, scores: Sequence[float]) -> None:
+        """Move all the means by so many standard deviations along each of their first modes."""
+        if len(scores) > (count := min(self._needed("comparison")["modes"], means.MOST_MODES)):
+            raise InputError(_("Give at most {count} scores, one for each mode that is shown.").format(count=count))
+        means.set_scores(self.nodes, scores)
+        self._remember(scores=[float(score) for score in scores])
+
+    def showProjection(self, shape: int = 0) -> Any:
+        """Show the model's closest shape to a projected one, by its row, and return its node."""
+        record = self._needed("projection", files=True)
+        node = means.add_projection(self.nodes, record["projections"][shape])
+        views.frame([node], *means.viewpoint(node))
+        return node
+
+    def showPlot(self, kind: str = "noise", model: int = 0) -> Any:
+        """Draw a plot, and return the chart node. The first three kinds are of one compared `model`, by its number.
+
+        "noise", "noise-spacings", "leave-out"; "modes", "floor"; "compactness", "generalisation", "specificity";
+        "scores".
+        """
+        match kind:
+            case "noise" | "noise-spacings":
+                chart = shape_plots.noise_chart(self.nodes, self._needed("comparison"), model, kind != "noise")
+            case "leave-out":
+                chart = shape_plots.leave_out_chart(self.nodes, self._needed("comparison"), model)
+            case "modes" | "floor":
+                chart = shape_plots.sweep_chart(self.nodes, self._needed("comparison"), kind)
+            case "compactness" | "generalisation" | "specificity":
+                chart = shape_plots.quality_chart(self.nodes, self._needed("quality")["models"], kind)
+            case "scores":
+                chart = shape_plots.scores_chart(self.nodes, self._needed("projection"))
+            case _:
+                raise InputError(_("There is no plot named {kind!r}.").format(kind=kind))
+        self._remember(plot=kind, model=model)
+        views.showChart(chart)
+        return chart
+
+    def showTable(self, kind: str = "pairs") -> Any:
+        """Fill the table node with "pairs", "structures", "models", "quality", "projections" or "fits"; return it."""
+        match kind:
+            case "pairs":
+                table = shape_tables.pairs_table(self._needed("comparison"))
+            case "structures":
+                table = shape_tables.structures_table(self._needed("comparison"))
+            case "models":
+                table = shape_tables.models_table(self._needed("comparison"))
+            case "quality":
+                table = shape_tables.quality_table(self._needed("quality")["models"])
+            case "projections":
+                table = shape_tables.projections_table(self._needed("projection"))
+            case "fits":
+                table = shape_tables.fits_table(self._needed("meshes"))
+            case _:
+                raise InputError(_("There is no table named {kind!r}.").format(kind=kind))
+        node = table_node(self.nodes, "table", table.name, table)
+        views.showTable(node)
+        return node
+
+    def report(self, kind: str = "comparison") -> Path:
+        """The HTML report of the latest "comparison", "projection" or "meshes"."""
+        return Path(self._needed(kind, files=True)["report"])
+
+    def export(self, folder: str | Path) -> Path:
+        """Copy the reports, tables, figures, models, means and mode extremes to a folder, and return it.
+
+        If it is not empty they go in a new subfolder, so nothing is ever replaced.
+        """
+        kinds = [kind for kind in _EXPORTED if self.result(kind)] or ["comparison"]
+        sources = {kind: self._needed(kind, files=True)["folder"] for kind in kinds}
+        target = Path(inputs.absolute(folder))
+        if target.exists() and any(target.iterdir()):
+            target = inputs.unused(target / "shape-results")
+        for kind, source in sources.items():
+            shutil.copytree(source, target / _EXPORTED[kind], dirs_exist_ok=True)
+        return target
+
+    def _compare(self, entries: list[str], options: dict[str, Any]) -> Steps[Record]:
+        if not entries:
+            raise InputError(_("Add two or more models to the list first."))
+        folder, words = self._newFolder(), arguments(**options)
+        with tempfile.TemporaryDirectory() as scratch:
+            paths, warnings = yield from inputs.modelFiles(entries, scratch)
+            record = yield from self.worker("shape", "compare", *paths, *words, "-o", folder)
+        record["warnings"] += warnings
+        record |= {"folder": str(folder), "arguments": [*entries, *words]}
+        yield Stage(_("Drawing"))
+        for role in ("table", "projection", "results/quality", "results/projection"):
+            self.nodes.remove(role)
+        views.hide(inputs.loadedNodes(entries))
+        means.add_means(self.nodes, record)
+        self._remember(pair=0, colouring="MeanDistance", scores=[], model=0)
+        self._keep("results/comparison", "Shape comparison", record)
+        self.showPlot()
+        self.showPair()
+        self._frameMeans()
+        return record
+
+    def _frameMeans(self) -> None:
+        if shown := list(means.mean_nodes(self.nodes).values()):
+            views.frame(filter(None, [*shown, self.nodes.find("means/names")]), *means.viewpoint(shown[0]))
+
+    def _remember(self, **choices: Any) -> None:
+        """Quietly, since the panel need not be redrawn for each step of a slider."""
+        node = self.getParameterNode().parameterNode
+        node.SetDisableModifiedEvent("scores" in choices)
+        node.SetAttribute(_SHOWN, json.dumps(self.shown() | choices))
+        node.SetDisableModifiedEvent(False)
+
+    def _needed(self, kind: str, files: bool = False) -> Record:
+        if not (record := self.result(kind)):
+            raise InputError(_("There is no {kind} result yet. Run that first.").format(kind=kind))
+        if files and not Path(record["folder"]).is_dir():
+            message = _("The files of the {kind} result are no longer in {folder}. Run it again.")
+            raise InputError(message.format(kind=kind, folder=record["folder"]))
+        return record
+
+    def _newFolder(self) -> Path:
+        return inputs.newRunFolder([self.result(kind).get("folder", "") for kind in _EXPORTED])
+
+
+def arguments(
+    modes: int | None = None,
+    floor: float | str | None = None,
+    align: str | None = None,
+    match: str | None = None,
+    pairs: str | Path | None = None,
+    keepAll: bool = False,
+) -> list[str]:
+    """The options of `anatsim shape compare`, as it takes them. None leaves one at its default."""
+    values = {"modes": modes, "floor": floor, "align": align, "match": match, "pairs": pairs and inputs.absolute(pairs)}
+    return [f"--{name}={value}" for name, value in values.items() if value is not None] + ["--keep-all"] * keepAll

@@ -1,0 +1,223 @@
+"""The panel. It reads the settings, calls the Logic, and shows what the Logic keeps in the scene."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host.jobs import Job
+from anatsim.host.module import Panel
+from anatsim.host.widgets import open_file, plain_tooltip
+from anatsim.scene import shapes
+from anatsim.scene.segmentations import SEGMENTATION_CLASSES
+from ShapeSimilarityLib import inputs
+from ShapeSimilarityLib.logic import ShapeSimilarityLogic, arguments
+from ShapeSimilarityLib.results import Results, reworded, setChoices, setText
+
+_PATHS = ("pairs", "labelMaps", "mirror", "meshes", "newShapes")
+_FILES, _ALL_NODES = "files", "nodes"
+_MOST_SENTENCES = 3
+
+
+class ShapeSimilarityWidget(Panel):
+    logicClass = ShapeSimilarityLogic
+
+    def setup(self) -> None:
+        super().setup()
+        ui = self.ui
+        self.results = Results(self)
+        self.sceneMenu = qt.QMenu(ui.addSceneButton)
+        self.sceneMenu.connect("aboutToShow()", self.fillSceneMenu)
+        ui.addSceneButton.setMenu(self.sceneMenu)
+        for name in _PATHS:
+            getattr(ui, f"{name}Edit").connect("currentPathChanged(QString)", partial(self._setPath, name))
+        ui.modelsList.connect("itemSelectionChanged()", self._refreshButtons)
+        ui.sourceBox.connect("activated(int)", lambda _row: self._refreshIfBound())
+        ui.newShapeSelector.connect("currentNodeChanged(bool)", lambda _valid: self._refreshIfBound())
+        for button, action in [
+            (ui.addFolderButton, self._addFolder),
+            (ui.addFileButton, self._addFiles),
+            (ui.removeButton, self._remove),
+            (ui.sampleButton, lambda: self.logic.makeSampleShapes(wait=False)),
+            (ui.sampleSegmentsButton, self._makeSampleSegmentations),
+            (ui.makeButton, self._makeModels),
+            (ui.fitsButton, lambda: open_file(self.logic.report("meshes"))),
+            (ui.compareButton, lambda: self.logic.compare(**self._options(), wait=False)),
+            (ui.qualityButton, lambda: self.logic.evaluate(**self._options("align", "keepAll"), wait=False)),
+            (ui.projectButton, self._project),
+            (ui.reportButton, lambda: open_file(self.logic.report())),
+            (ui.exportButton, self._export),
+        ]:
+            self.onClick(button, action)
+        self._soon = qt.QTimer()  # one redraw for a burst of changes, such as loading a hundred files
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self._refreshIfBound)
+        for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
+            self.addObserver(slicer.mrmlScene, event, self._refreshSoon)
+
+    def cleanup(self) -> None:
+        self._soon.stop()
+        super().cleanup()
+
+    def refresh(self) -> None:
+        for name in _PATHS:
+            if (edit := getattr(self.ui, f"{name}Edit")).currentPath != getattr(self.parameters, name):
+                edit.currentPath = getattr(self.parameters, name)
+        self._refreshList()
+        self._refreshMeshes()
+        self._refreshProjection()
+        self.results.refresh()
+        self._refreshButtons()
+
+    def fillSceneMenu(self) -> None:
+        self.sceneMenu.clear()
+        groups = shapes.groups(slicer.mrmlScene)
+        for group in groups:
+            action = self.sceneMenu.addAction("{} ({})".format(*inputs.describeGroup(group)).replace("&", "&&"))
+            action.connect("triggered()", partial(self.attempt, partial(self.logic.addModels, group)))
+        if not groups:
+            action = self.sceneMenu.addAction(_("None yet: put models or markups in a folder, in the Data module"))
+            action.connect("triggered()", lambda: slicer.util.selectModule("Data"))
+
+    def _refreshSoon(self, *_event: object) -> None:
+        self._soon.start(100)
+
+    def _onJobChanged(self, changed: Job) -> None:
+        if isinstance(changed.error, InputError) and not changed.blocking:
+            changed.error = InputError(reworded(str(changed.error)))
+        super()._onJobChanged(changed)
+
+    def _refreshList(self) -> None:
+        ui, entries = self.ui, self.logic.models()
+        described = [inputs.describe(entry) for entry in entries]
+        texts = [f"{name}  ({place})" for name, place in described]
+        if texts != [ui.modelsList.item(row).text() for row in range(ui.modelsList.count)]:
+            ui.modelsList.clear()
+            for row, text in enumerate(texts):
+                ui.modelsList.addItem(text)
+                ui.modelsList.item(row).setToolTip(plain_tooltip(text))
+        ui.hintLabel.visible = ui.sampleButton.visible = not entries
+        setChoices(
+            ui.projectModelBox, [(name, entry) for (name, _place), entry in zip(described, entries, strict=True)]
+        )
+        record = self.logic.result()
+        ui.staleLabel.visible = bool(record) and record["arguments"] != [*entries, *arguments(**self._options())]
+
+    def _refreshMeshes(self) -> None:
+        ui, scene, record = self.ui, slicer.mrmlScene, self.logic.result("meshes")
+        choices: list[tuple[str, Any]] = [(_("A folder of label map files"), _FILES)]
+        if count := len(self._segmentations()):
+            choices.append((_("All {count} segmentations in the scene").format(count=count), _ALL_NODES))
+            choices += [(shapes.name_of(scene, item), item) for item in shapes.folders(scene, SEGMENTATION_CLASSES)]
+        untouched = ui.sourceBox.count <= 1 and not self.parameters.labelMaps
+        setChoices(ui.sourceBox, choices, _ALL_NODES if untouched else None)
+        ui.labelMapsEdit.visible = ui.labelMapsLabel.visible = ui.sourceBox.currentData == _FILES
+        ui.sampleSegmentsButton.visible = not count and not self.parameters.labelMaps
+        ui.fitsButton.visible = bool(record)
+        setText(ui.meshesResultLabel, [_summary(record)] if record else [])
+        setText(ui.meshesWarningsLabel, record.get("warnings", ()))
+
+    def _refreshProjection(self) -> None:
+        ui, record = self.ui, self.logic.result("projection")
+        ui.newShapesEdit.enabled = ui.newShapeSelector.currentNode() is None
+        lines = record.get("sentences", [])
+        if len(lines) > _MOST_SENTENCES:
+            lines = [*lines[:_MOST_SENTENCES], _("The first is shown in 3D. All are under Plots and tables.")]
+        setText(ui.projectionLabel, [*lines, *record.get("warnings", ())])
+
+    def _refreshButtons(self) -> None:
+        ui, free, entries = self.ui, not self.logic.busy, self.logic.models()
+        # One CSV file may hold several groups.
+        ui.compareButton.enabled = free and (len(entries) > 1 or any(e.lower().endswith(".csv") for e in entries))
+        ui.qualityButton.enabled = ui.projectButton.enabled = free and bool(entries)
+        ui.makeButton.enabled = ui.sampleButton.enabled = ui.sampleSegmentsButton.enabled = free
+        ui.removeButton.enabled = bool(ui.modelsList.selectedItems())
+        ui.exportButton.visible = any(map(self.logic.result, ("comparison", "quality", "projection")))
+
+    def _setPath(self, name: str, path: str) -> None:
+        if self.parameters:
+            setattr(self.parameters, name, path)
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        """The named settings of a comparison, or all, as arguments of the Logic."""
+        parameters = self.parameters
+        options = {
+            "modes": parameters.modes or None,
+            "floor": parameters.floor.strip() or None,
+            "align": parameters.align.value,
+            "match": parameters.match.value,
+            "pairs": parameters.pairs.strip() or None,
+            "keepAll": parameters.keepAll,
+        }
+        return {name: options[name] for name in names or options}
+
+    def _addFolder(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.parent, _("A folder with a file for each shape")):
+            self.logic.addModels(folder)
+
+    def _addFiles(self) -> None:
+        kinds = _("Models, groups and projects (*.npz *.h5 *.hdf5 *.h5.json *.csv *.swproj);;All files (*)")
+        self.logic.addModels(*qt.QFileDialog.getOpenFileNames(self.parent, _("Model files"), "", kinds))
+
+    def _remove(self) -> None:
+        listed = self.ui.modelsList
+        self.logic.setModels(
+            [entry for row, entry in enumerate(self.logic.models()) if not listed.item(row).isSelected()]
+        )
+
+    def _segmentations(self) -> list[Any]:
+        return [node for node in slicer.util.getNodesByClass(*SEGMENTATION_CLASSES) if not node.GetHideFromEditors()]
+
+    def _makeSampleSegmentations(self) -> None:
+        self.ui.makeSection.collapsed = False
+        self.logic.makeSampleSegmentations(wait=False)
+
+    def _makeModels(self) -> None:
+        parameters, source = self.parameters, self.ui.sourceBox.currentData
+        self.logic.makeModels(
+            {_FILES: parameters.labelMaps.strip(), _ALL_NODES: self._segmentations()}.get(source, source),
+            output=parameters.meshes.strip(),
+            method=parameters.method.value,
+            labels=_labels(parameters.labels),
+            union=parameters.union,
+            points=parameters.points,
+            mirror=parameters.mirror.strip(),
+            mirrorLabels=_labels(parameters.mirrorLabels),
+            samePose=parameters.samePose,
+            **self._options(),
+            wait=False,
+        )
+
+    def _project(self) -> None:
+        new = self.ui.newShapeSelector.currentNode() or self.parameters.newShapes.strip()
+        if not new:
+            raise InputError(_("Choose the new shape: a loaded model or markups node, or a file."))
+        self.logic.project(self.ui.projectModelBox.currentData, new, **self._options("align", "keepAll"), wait=False)
+
+    def _export(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.parent, _("Export to this folder")):
+            setText(self.ui.exportLabel, [_("Exported to {folder}").format(folder=self.logic.export(folder))])
+
+
+def _labels(text: str) -> list[str]:
+    """Values or segment names with commas between. Values may have spaces between instead."""
+    separators = r"[,;\s]" if re.fullmatch(r"[\d,;\s]*", text) else "[,;]"
+    return [label.strip() for label in re.split(separators, text) if label.strip()]
+
+
+def _summary(record: dict[str, Any]) -> str:
+    kept, structures = len(record["subjects"]), "; ".join(own["name"] for own in record["structures"])
+    first = _(
+        "{kept} of {count} subjects were meshed at {points:,} points: {structures}. The reference is {reference}."
+    )
+    fit = _("{method}: median Dice {median_dice:.3f}, surface distance {median_distance:.2g} mm")
+    return "\n".join([
+        first.format_map(record | {"kept": kept, "count": kept + len(record["failed"]), "structures": structures}),
+        *map(fit.format_map, record["methods"]),
+        _("The meshes are in {folder}").format(folder=Path(record["folder"])),
+    ])  # fmt: skip

@@ -1,0 +1,75 @@
+"""The panel's settings, which are saved with the scene."""
+
+import enum
+from typing import Annotated
+
+from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
+
+
+class Alignment(enum.Enum):
+    AUTO = None
+    RIGID = "rigid"
+    SIMILARITY = "similarity"
+    NONE = "none"
+
+    def label(self) -> str:
+        return {
+            Alignment.AUTO: _("Automatic"),
+            Alignment.RIGID: _("Pose"),
+            Alignment.SIMILARITY: _("Pose and size"),
+            Alignment.NONE: _("Nothing"),
+        }[self]
+
+
+class Matching(enum.Enum):
+    AUTO = None
+    INDEX = "index"
+    SURFACE = "surface"
+
+    def label(self) -> str:
+        return {
+            Matching.AUTO: _("Automatic"),
+            Matching.INDEX: _("By their numbers"),
+            Matching.SURFACE: _("Through the surfaces"),
+        }[self]
+
+
+class Method(enum.Enum):
+    ALL = "all"
+    FFD = "ffd"
+    WARP = "warp"
+    MESH = "mesh"
+
+    def label(self) -> str:
+        return {
+            Method.ALL: _("All three, and compare them"),
+            Method.FFD: _("ffd: B-spline deformation"),
+            Method.WARP: _("warp: diffeomorphic warps"),
+            Method.MESH: _("mesh: deformable surface"),
+        }[self]
+
+
+@parameterNodeWrapper
+class ShapeSimilarityParameterNode:
+    """Paths are text, so that one can be empty. Each of `models` is a path, or the key of a group in the scene."""
+
+    models: list[str]
+    modes: Annotated[int, WithinRange(0, 999)] = 0
+    floor: str
+    align: Alignment = Alignment.AUTO
+    match: Matching = Matching.AUTO
+    pairs: str
+    keepAll: bool = False
+
+    labelMaps: str
+    labels: str
+    union: bool = False
+    points: Annotated[int, WithinRange(100, 50000)] = 1000
+    method: Method = Method.ALL
+    mirror: str
+    mirrorLabels: str
+    samePose: bool = False
+    meshes: str
+
+    newShapes: str

@@ -1,0 +1,1 @@
+ShapeSimilarityTest = None

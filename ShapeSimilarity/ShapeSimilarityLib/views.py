@@ -1,0 +1,80 @@
+"""The layout: a 3D view above a plot or a table. Without a main window, nothing is done."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import slicer
+
+from anatsim.host.widgets import register_layout, use_layout
+from anatsim.scene.pair import bounds_of
+
+_PLOT, _TABLE = "vtkMRMLPlotViewNode", "vtkMRMLTableViewNode"
+_TAG = "ShapeSimilarity"
+_LAYOUTS = {_PLOT: 7311, _TABLE: 7312}
+_LEGEND_SHARE = 0.09
+
+
+def _description(lower: str) -> str:
+    label = '<property name="viewlabel" action="default">S</property>'
+    return f"""<layout type="vertical" split="true">
+        <item splitSize="520"><view class="vtkMRMLViewNode" singletontag="{_TAG}">{label}</view></item>
+        <item splitSize="480"><view class="{lower}" singletontag="{_TAG}">{label}</view></item></layout>"""
+
+
+def register() -> None:
+    for lower, number in _LAYOUTS.items():
+        register_layout(number, _description(lower))
+
+
+def showChart(chart: Any) -> None:
+    if view := _open(_PLOT):
+        view.SetPlotChartNodeID(chart.GetID())
+
+
+def showTable(table: Any) -> None:
+    if view := _open(_TABLE):
+        view.SetTableNodeID(table.GetID())
+
+
+def frame(nodes: Iterable[Any], towards: np.ndarray, up: np.ndarray) -> None:
+    """Fill the 3D view with some nodes, seen from a direction, leaving room for the legend."""
+    layouts = slicer.app.layoutManager()
+    view = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLViewNode")
+    if not (layouts and view):
+        return
+    view.SetBoxVisible(False)
+    view.SetAxisLabelsVisible(False)
+    view.SetBackgroundColor(0.8, 0.83, 0.88)
+    view.SetBackgroundColor2(0.96, 0.97, 0.99)
+    view.SetOrientationMarkerType(view.OrientationMarkerTypeAxes)
+    view.SetOrientationMarkerSize(view.OrientationMarkerSizeSmall)
+    view.SetRenderMode(view.Orthographic)  # so that models side by side are seen from the same angle
+    slicer.app.processEvents()  # the view takes its size
+    widget = layouts.viewWidget(view).threeDView()
+    corners = np.hstack([bounds_of(node) for node in nodes])
+    size, right = np.ptp(corners, axis=1), np.cross(up, towards)
+    aspect = widget.width / max(widget.height, 1)
+    height = max(1.25 * size @ up, 1.12 * size @ np.abs(right) / (1 - _LEGEND_SHARE) / aspect)
+    centre = corners.min(axis=1) + size / 2 + right * height * aspect * _LEGEND_SHARE / 2
+    view.SetFieldOfView(height / 2)
+    camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(view)
+    camera.SetFocalPoint(*centre)
+    camera.SetPosition(*(centre + 3 * np.linalg.norm(size) * towards))
+    camera.SetViewUp(*up)
+    camera.SetParallelScale(height / 2)
+    camera.ResetClippingRange()
+
+
+def hide(nodes: Iterable[Any]) -> None:
+    """Take the user's own shapes out of the 3D views, where they would cover the results."""
+    if slicer.app.layoutManager():
+        for node in nodes:
+            node.SetDisplayVisibility(False)
+
+
+def _open(lower: str) -> Any:
+    if not slicer.app.layoutManager():
+        return None
+    use_layout(_LAYOUTS[lower], _description(lower))
+    return slicer.mrmlScene.GetSingletonNode(_TAG, lower)

@@ -1,0 +1,229 @@
+"""Mean shapes side by side, coloured and moved along their modes; and a projected shape.
+
+A mean's mesh carries its modes and its pairs' maps as point arrays, so a saved scene needs no other file.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+from vtkmodules.vtkFiltersCore import vtkTriangleMeshPointNormals
+from vtkmodules.vtkIOLegacy import vtkPolyDataReader
+
+from anatsim.scene.owned import Owned
+from anatsim.shape.meshes import polydata, shape_of
+from anatsim.shape.model import ShapeModel
+from anatsim.shape.population import RAS_TO_LPS
+from anatsim.shape.storage import read_npz
+from anatsim.shape.synthetic import sphere
+
+Record = dict[str, Any]
+
+EXTREME = 2.5
+MOST_MODES = 10
+COLOURINGS = ("MeanDistance", "VarianceDifference", "None")
+_VIRIDIS, _BLUE_RED = "vtkMRMLColorTableNodeFileViridis.txt", "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
+_LEGEND = "vtkMRMLColorLegendDisplayNode"
+_INK = (0.1, 0.1, 0.1)
+_MOST_BALLS = 3000
+"""Up to so many points without triangles are drawn as balls; more are drawn as dots."""
+
+
+def add_means(nodes: Owned, record: Record) -> None:
+    """Make the model nodes "means/N/shape" from the record and the files of `anatsim shape compare`."""
+    nodes.remove("means")
+    names = [own["name"] for own in record["models"]]
+    low, high = np.full(3, np.inf), np.full(3, -np.inf)
+    for number, own in enumerate(record["models"]):
+        model = read_model(own)
+        mean, modes = model.mean * RAS_TO_LPS, model.factor(min(record["modes"], MOST_MODES)) * RAS_TO_LPS
+        reach = EXTREME * np.abs(modes).max(axis=0)
+        low, high = np.minimum(low, (mean - reach).min(axis=0)), np.maximum(high, (mean + reach).max(axis=0))
+        arrays = {f"Mode{mode}": step for mode, step in enumerate(modes, 1)}
+        for pair in record["pairs"]:
+            if pair["a"] == own["name"]:
+                data = _read(pair["files"]["mean_a"]).GetPointData()
+                other = names.index(pair["b"]) + 1
+                arrays |= {f"{name}To{other}": vtk_to_numpy(data.GetArray(name)) for name in COLOURINGS[:2]}
+        node = _shape_node(nodes, f"means/{number}/shape", f"{own['name']} mean", mean, model.triangles, arrays)
+        _set_array(node, "Mean", vtk_to_numpy(node.GetPolyData().GetPoints().GetData()))
+    _lay_out(nodes, names, low, high)
+
+
+def read_model(record: Record) -> ShapeModel:
+    """The model that a command wrote."""
+    model = read_npz(Path(record["files"]["model"]))
+    assert isinstance(model, ShapeModel)
+    return model
+
+
+def mean_nodes(nodes: Owned) -> dict[int, Any]:
+    """The means by their model's number, from 0. The user may have deleted some."""
+    return {int(role.split("/")[1]): node for role, node in nodes.all("means").items() if role.endswith("/shape")}
+
+
+def set_scores(nodes: Owned, scores: Sequence[float]) -> None:
+    """Move every mean by so many standard deviations along each of its first modes."""
+    for node in mean_nodes(nodes).values():
+        mesh = node.GetPolyData()
+        points = _array(node, "Mean").copy()
+        for mode, score in enumerate(scores, 1):
+            points += score * _array(node, f"Mode{mode}")
+        mesh.GetPoints().SetData(numpy_to_vtk(points, deep=True))
+        _shade(mesh)
+        mesh.Modified()
+
+
+def colour_pair(nodes: Owned, record: Record, pair: Record, colouring: str) -> None:
+    """Show the means, with those of one pair coloured by one of COLOURINGS."""
+    names, means = [own["name"] for own in record["models"]], mean_nodes(nodes)
+    a, b = names.index(pair["a"]), names.index(pair["b"])
+    _show_only(nodes, "means")
+    for node in means.values():
+        node.GetDisplayNode().SetScalarVisibility(False)
+    if colouring == "None" or a not in means:
+        return
+    values = _array(means[a], f"{colouring}To{b + 1}")
+    for node in filter(None, [means[a], means.get(b)]):
+        _set_array(node, colouring, values)
+        _colour(node, colouring, signed=colouring == "VarianceDifference")
+    _add_legend(means[a], "Distance (mm)" if colouring == "MeanDistance" else "Variance B - A (mm²)")
+
+
+def add_projection(nodes: Owned, projection: Record) -> Any:
+    """Show, in place of the means, the model's closest shape to a projected one, coloured by the residual."""
+    nodes.remove("projection")
+    data = _read(projection["files"]["projected"])
+    shape, arrays = shape_of(data), {"Residual": vtk_to_numpy(data.GetPointData().GetArray("Residual"))}
+    name = f"{projection['name']} projected"
+    node = _shape_node(nodes, "projection", name, shape.points * RAS_TO_LPS, shape.triangles, arrays)
+    _show_only(nodes, "projection")
+    _colour(node, "Residual", signed=False)
+    _add_legend(node, "Residual (mm)")
+    return node
+
+
+def viewpoint(node: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The RAS axes towards the viewer and upwards that show a shape's broadest side. Its sliders do not count."""
+    data = node.GetPolyData()
+    points = data.GetPointData().GetArray("Mean") or data.GetPoints().GetData()
+    axis = int(np.argmin(vtk_to_numpy(points).std(axis=0)))
+    return np.eye(3)[axis], np.eye(3)[1 if axis == 2 else 2]
+
+
+def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) -> None:
+    """Shift each mean, by a transform, to a place of its own above its name. All fit between `low` and `high`."""
+    means = mean_nodes(nodes)
+    towards, up = viewpoint(means[0])
+    size, right = high - low, np.cross(up, towards)
+    width, height = size @ np.abs(right), size @ up
+    columns = len(names) if len(names) <= 4 else int(np.ceil(np.sqrt(2 * len(names))))
+    labels = nodes.node("means/names", "vtkMRMLMarkupsFiducialNode", "Names of the means")
+    for number, node in means.items():
+        shift = 1.1 * width * (number % columns) * right - 1.3 * height * (number // columns) * up
+        matrix = vtkMatrix4x4()
+        for axis in range(3):
+            matrix.SetElement(axis, 3, shift[axis])
+        place = nodes.node(f"means/{number}/place", "vtkMRMLLinearTransformNode", f"{names[number]} place")
+        place.SetMatrixTransformToParent(matrix)
+        node.SetAndObserveTransformNodeID(place.GetID())
+        below = (low + high) / 2 + shift - 0.62 * height * up - 0.3 * width * right
+        labels.AddControlPoint(below.tolist(), names[number])
+    labels.SetLocked(True)
+    labels.CreateDefaultDisplayNodes()
+    display = labels.GetDisplayNode()
+    display.SetGlyphScale(0.01)
+    display.SetSelectedColor(_INK)
+    display.GetTextProperty().SetShadow(False)
+    display.SetTextScale(3)
+    display.SetVisibility2D(False)
+    display.SetOccludedVisibility(True)
+    display.SetOccludedOpacity(1)
+
+
+def _shape_node(
+    nodes: Owned, role: str, name: str, points: np.ndarray, triangles: np.ndarray, arrays: Mapping[str, np.ndarray]
+) -> Any:
+    if not len(triangles) and len(points) <= _MOST_BALLS:
+        corners, faces = sphere(60 if len(points) <= 300 else 16)
+        radius = np.linalg.norm(np.ptp(points, axis=0)) * min(0.016, 0.3 / np.sqrt(len(points)))
+        triangles = (faces + len(corners) * np.arange(len(points))[:, None, None]).reshape(-1, 3)
+        points = (points[:, None] + radius * corners).reshape(-1, 3)
+        arrays = {key: np.repeat(values, len(corners), axis=0) for key, values in arrays.items()}
+    mesh = polydata(points, triangles, arrays)
+    _shade(mesh)
+    node = nodes.node(role, "vtkMRMLModelNode", name)
+    node.SetAndObservePolyData(mesh)
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetColor(0.78, 0.76, 0.72)
+    display.SetAmbient(0.25)
+    display.SetDiffuse(0.8)
+    display.SetBackfaceCulling(False)
+    display.SetPointSize(4)
+    return node
+
+
+def _shade(mesh: Any) -> None:
+    if mesh.GetNumberOfPolys():
+        mesh.GetPointData().RemoveArray("Normals")
+        normals = vtkTriangleMeshPointNormals()
+        normals.SetInputData(mesh)
+        normals.Update()
+        mesh.GetPointData().SetNormals(normals.GetOutput().GetPointData().GetNormals())
+
+
+def _show_only(nodes: Owned, under: str) -> None:
+    for role, node in (nodes.all("means") | nodes.all("projection")).items():
+        for display in map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes())):
+            display.SetVisibility(role.startswith(under) and not display.IsA(_LEGEND))
+
+
+def _colour(node: Any, name: str, signed: bool) -> None:
+    least = 1e-6 * node.GetPolyData().GetLength()  # so that rounding is not drawn as a difference
+    top = max(np.abs(_array(node, name)).max(), least**2 if signed else least)
+    display = node.GetDisplayNode()
+    display.SetActiveScalarName(name)
+    display.SetAndObserveColorNodeID(_BLUE_RED if signed else _VIRIDIS)
+    display.SetScalarRangeFlag(display.UseManualScalarRange)
+    display.SetScalarRange(-top if signed else 0, top)
+    display.SetScalarVisibility(True)
+
+
+def _add_legend(node: Any, title: str) -> None:
+    if node.GetNumberOfDisplayNodes() == 1:
+        legend = node.GetScene().AddNewNodeByClass(_LEGEND)
+        legend.SetAndObservePrimaryDisplayNode(node.GetDisplayNode())
+        node.AddAndObserveDisplayNodeID(legend.GetID())
+    legend = node.GetNthDisplayNode(1)
+    legend.SetTitleText(title)
+    legend.SetLabelFormat("%.3g")
+    legend.SetSize(0.055, 0.55)  # the text grows to fill it
+    legend.SetPosition(0.985, 0.5)
+    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+        text.SetFontFamilyToArial()
+        text.SetColor(_INK)
+        text.SetShadow(False)
+    legend.SetVisibility2D(False)
+    legend.SetVisibility(True)
+
+
+def _read(path: str) -> Any:
+    reader = vtkPolyDataReader()
+    reader.SetFileName(path)
+    reader.Update()
+    return reader.GetOutput()
+
+
+def _array(node: Any, name: str) -> np.ndarray:
+    return vtk_to_numpy(node.GetPolyData().GetPointData().GetArray(name))
+
+
+def _set_array(node: Any, name: str, values: np.ndarray) -> None:
+    array = numpy_to_vtk(values, deep=True)
+    array.SetName(name)
+    node.GetPolyData().GetPointData().AddArray(array)
+    node.GetPolyData().Modified()
