@@ -45,7 +45,7 @@ def test_approximate_search_finds_the_true_nearest_of_real_rows(data, monkeypatc
     names = ["ch2.key", "1000_SS.key", "short-header.key"]
     found = indexed([read_key(data / "featextract" / name, "RAS").rotated().descriptors for name in names])
     rows = np.arange(0, len(found.rows), 3)
-    assert len(found.cells.centres) > 1
+    assert found.cells.count > 1
     assert np.all(found.rows.owners[found.nearest.rows] != found.rows.owners)
     products = found.rows.descriptors.astype(int) * found.rows.descriptors[found.nearest.rows]
     assert np.array_equal(products.sum(axis=1), found.nearest.dots)

@@ -1,101 +1,139 @@
-"""Approximate search through k-means cells: a row is compared only with the rows of the cells closest to it."""
+"""Approximate search through k-means cells: a row is compared only with the rows of the cells closest to it.
+
+Cells stay small as a library grows. So that finding the closest of many stays cheap, they come in districts. The
+powers below were set by benchmarks/search.py, for the least time at which 19 rows in 20 find their true nearest.
+"""
 
 import math
+import warnings
 from dataclasses import dataclass
+from functools import partial
 
-import numba
 import numpy as np
 
 from anatsim.images import pool
 from anatsim.images.features import DESCRIPTOR_LENGTH
-from anatsim.images.nearest import Nearest, Rows, compare
-from anatsim.progress import Progress, silent
+from anatsim.images.nearest import IDENTICAL, Nearest, Rows, compare
+from anatsim.progress import Progress, silent, track
 
 EXACT_ROWS = 40_000
 """Up to this many rows (about 20 heads) there is one cell, and the search is exact."""
 
-_SAMPLE_PER_CELL = 30
+_SAMPLE_PER_CELL = 100
+_MAX_SIDE = 255  # districts, and cells in each, so that a cell's number fits 16 bits
 _BATCH = 1 << 20  # queries sorted into cells at once, which bounds memory
-_TASK = 8192
-_CHUNK = 256
+_TASKS = 100
+_TASK = 4096
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`centres` (cells, 64) float32, and `of_rows` (n,) uint16: the cell of each row."""
+    """`centres` (districts, cells in each, 64) float32, and `of_rows` (n,) uint16: the cell of each row."""
 
     centres: np.ndarray
     of_rows: np.ndarray
 
     @property
+    def count(self) -> int:
+        return math.prod(self.centres.shape[:2])
+
+    @property
     def probes(self) -> int:
-        """How many cells a row visits: enough to find the true nearest row for 19 rows in 20."""
-        return max(1, round(0.47 * math.sqrt(len(self.centres))))
+        """How many cells a row visits."""
+        return round(3.3 * self.count**0.25)
 
 
 def find_centres(rows: Rows, progress: Progress = silent) -> np.ndarray:
-    """Centres for about 2 sqrt(n) cells, which balances the cost of choosing cells against that of searching them."""
+    """Cluster a sample of the rows into districts, and each district into cells."""
     if len(rows) <= EXACT_ROWS:
-        return np.zeros((1, DESCRIPTOR_LENGTH), np.float32)
-    progress("Drawing search cells", 0, 1)
+        return np.zeros((1, 1, DESCRIPTOR_LENGTH), np.float32)
+    side = min(math.ceil(0.28 * len(rows) ** 0.4), _MAX_SIDE)
+    _, distinct = np.unique(rows.hashes, return_index=True)  # in hash order: random, yet free of the order of adding
+    sample = rows.descriptors[distinct[: side * side * _SAMPLE_PER_CELL]]
+    districts = _k_means(sample[: 1000 * side], side)
+    members = _by_cell(closest_cells(sample, districts[None], 1)[:, 0])
+    parts = [sample[rows] for rows in members.values()]
+    with warnings.catch_warnings(action="ignore"):  # of too few distinct rows, which only leave cells empty
+        return np.stack([_k_means(part, side) for part in track(parts, "Drawing search cells", progress)])
+
+
+def _k_means(sample: np.ndarray, count: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 
-    count = min(round(2 * math.sqrt(len(rows))), np.iinfo(np.uint16).max)
-    _, distinct = np.unique(rows.hashes, return_index=True)  # in hash order: random, yet free of the order of adding
-    sample = rows.descriptors[distinct[: count * _SAMPLE_PER_CELL]].astype(np.float32)
-    count = min(count, len(sample))
-    return KMeans(count, init=sample[:count], n_init=1, max_iter=8).fit(sample).cluster_centers_
+    sample = np.resize(sample, (max(count, len(sample)), DESCRIPTOR_LENGTH)).astype(np.float32)
+    return KMeans(count, init=sample[:count], n_init=1, max_iter=15).fit(sample).cluster_centers_
 
 
 def closest_cells(descriptors: np.ndarray, centres: np.ndarray, count: int, progress: Progress = silent) -> np.ndarray:
-    """(n, count) uint16: each descriptor's closest cells, closest first."""
-    closest = np.zeros((len(descriptors), min(count, len(centres))), np.uint16)
-    half_squares = 0.5 * np.square(centres).sum(axis=1)
+    """(n, count) uint16: each descriptor's closest cells, the closest of all first."""
+    districts, each, _ = centres.shape
+    visited = min(districts, round(2.7 * districts**0.25))
+    closest = np.zeros((len(descriptors), min(count, visited * each)), np.uint16)
+    middles = centres.mean(axis=1)
 
     def fill(start: int) -> None:
-        for first in range(start, min(start + _TASK, len(closest)), _CHUNK):
-            chunk = slice(first, first + _CHUNK)
-            _highest(descriptors[chunk].astype(np.float32) @ centres.T, half_squares, closest[chunk])
+        values = descriptors[start : start + _TASK].astype(np.float32)
+        near = _smallest(_remoteness(values, middles), visited)
+        remoteness = np.empty((near.size, each), np.float32)
+        for district, places in _by_cell(near.ravel()).items():
+            remoteness[places] = _remoteness(values[places // visited], centres[district])
+        best = _smallest(remoteness.reshape(len(values), -1), closest.shape[1])
+        closest[start : start + _TASK] = np.take_along_axis(near, best // each, axis=1) * each + best % each
 
-    if len(centres) > 1:
-        pool.each(fill, range(0, len(closest), _TASK), "Sorting features into cells", progress)
+    pool.each(fill, range(0, len(closest), _TASK), "Sorting features into cells", progress)
     return closest
+
+
+def _remoteness(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(values, centres) squared distances, plus one to keep them above zero."""
+    products = values @ (-2 * centres.T)
+    products += np.square(centres).sum(axis=1) + (IDENTICAL + 1)
+    return products
+
+
+def _smallest(table: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` smallest values, smallest first."""
+    # Positive floats sort as their bits do. With the column in the lowest bits, sorting needs no slow argsort.
+    low = (1 << table.shape[1].bit_length()) - 1
+    keys = table.view(np.int32)
+    keys &= ~low
+    keys |= np.arange(table.shape[1], dtype=np.int32)
+    keys.partition(count - 1, axis=1)
+    return np.sort(keys[:, :count], axis=1) & low
 
 
 def search(
     rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, probed: np.ndarray, progress: Progress = silent
 ) -> None:
     """Compare the rows `queries` with the rows of their `probed` cells, and improve `nearest` on both sides."""
-    members = _by_cell(cells.of_rows, len(cells.centres))
-    batches = range(0, len(queries), _BATCH)
-    for number, first in enumerate(batches):
-        batch = probed[first : first + _BATCH]
+    # Exact search is also free of the order of adding, down to its ties.
+    members = _by_cell(cells.of_rows) if cells.count > 1 else {0: np.argsort(rows.hashes[: len(cells.of_rows)])}
+    # In the order of their cells: a batch then visits few cells, with many guests for each.
+    order = np.lexsort((rows.hashes[queries], probed[:, 0]))
+
+    def visit(guests: np.ndarray, visits: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        for places, hosts in visits:
+            compare(rows, nearest, guests[places // probed.shape[1]], hosts)
+
+    batches = range(0, len(order), _BATCH)
+    for number, first in enumerate(batches, 1):
+        batch = order[first : first + _BATCH]
         visits = [
-            (queries[first + places[start : start + _TASK] // batch.shape[1]], hosts)
-            for places, hosts in zip(_by_cell(batch.ravel(), len(members)), members, strict=True)
-            for start in range(0, len(places), _TASK)
+            (places[start : start + _TASK], members[cell])
+            for cell, places in _by_cell(probed[batch].ravel()).items()
+            for start in range(0, len(places) if cell in members else 0, _TASK)
         ]
-        stage = "Finding nearest features" + (f", part {number + 1} of {len(batches)}" if len(batches) > 1 else "")
-        pool.each(lambda visit: compare(rows, nearest, *visit), visits, stage, progress)
+        tasks = [visits[start::_TASKS] for start in range(min(_TASKS, len(visits)))]
+        stage = "Finding nearest features" + f", part {number} of {len(batches)}" * (len(batches) > 1)
+        pool.each(partial(visit, queries[batch]), tasks, stage, progress)
 
 
-def _by_cell(cells: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each cell, where it stands in `cells`."""
-    return np.split(np.argsort(cells, kind="stable"), np.cumsum(np.bincount(cells, minlength=count))[:-1])
-
-
-@numba.njit(cache=True, nogil=True)
-def _highest(dots: np.ndarray, half_squares: np.ndarray, closest: np.ndarray) -> None:
-    count = closest.shape[1]
-    kept = np.empty(count, np.float32)
-    for row in range(len(dots)):
-        kept[:] = least = np.float32(-np.inf)
-        for cell in range(dots.shape[1]):
-            score = dots[row, cell] - half_squares[cell]
-            if score > least:
-                place = count - 1
-                while place > 0 and kept[place - 1] < score:
-                    kept[place], closest[row, place] = kept[place - 1], closest[row, place - 1]
-                    place -= 1
-                kept[place], closest[row, place] = score, cell
-                least = kept[count - 1]
+def _by_cell(cells: np.ndarray) -> dict[int, np.ndarray]:
+    """For each cell that occurs in `cells`, where it stands."""
+    counts = np.bincount(cells)
+    order, ends = np.argsort(cells.astype(np.uint16), kind="stable"), np.cumsum(counts).tolist()
+    return {
+        cell: order[end - count : end]
+        for cell, (count, end) in enumerate(zip(counts.tolist(), ends, strict=True))
+        if count
+    }

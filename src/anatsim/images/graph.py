@@ -70,19 +70,19 @@ def neighbour_graph(library: Library, progress: Progress = silent) -> Graph:
 def jaccard_graph(index: Index) -> Graph:
     """The similarity of every two images that share a nearest descriptor."""
     descriptor = np.unique(index.rows.hashes, return_inverse=True)[1].astype(np.int32)
-    shape = (len(index.images), len(descriptor))
+    shape = (len(descriptor), len(index.images))
     matched = index.nearest.rows >= 0
-    holds = _membership(index.rows.owners, descriptor, shape)
-    hits = _membership(index.rows.owners[matched], descriptor[index.nearest.rows[matched]], shape)
-    votes = hits @ holds.T
+    holds = _membership(descriptor, index.rows.owners, shape)
+    hits = _membership(descriptor[index.nearest.rows[matched]], index.rows.owners[matched], shape)
+    votes = hits.T @ holds
     common = ((votes + votes.T) / 2).tocoo()
     apart = common.row != common.col
     a, b, shared = common.row[apart], common.col[apart], common.data[apart]
-    sizes = np.diff(holds.indptr)
+    sizes = np.bincount(holds.indices)
     similarity = sparse.csr_array((shared / (sizes[a] + sizes[b] - shared), (a, b)), shape=common.shape)
     return Graph(index, similarity)
 
 
-def _membership(images: np.ndarray, descriptors: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """A one for each distinct (image, descriptor)."""
-    return sparse.csr_array((np.ones(len(images), bool), (images, descriptors)), shape=shape).astype(np.int32)
+def _membership(descriptors: np.ndarray, images: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """A one for each distinct (descriptor, image)."""
+    return sparse.csr_array((np.ones(len(images), bool), (descriptors, images)), shape=shape).astype(np.int32)

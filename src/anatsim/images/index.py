@@ -16,8 +16,10 @@ from anatsim.progress import Progress, silent
 DESCENT_ROWS = 30_000_000
 """Above this many rows pynndescent is quicker than cells."""
 
-_CACHE = "index 1"
-_ONE_WAY = 3  # how much further a row looks when the others do not come looking for it as well
+_CACHE = "index"
+# Of the usual number of cells:
+_ONE_WAY = 2.5  # how far a row looks when the others do not come looking for it as well
+_CLOSE = 0.4  # how far it looks for a partner in another scan of the same person, which lies closer than a stranger's
 _REGROW = 1.5  # the growth after which the cells are drawn anew
 
 
@@ -32,10 +34,10 @@ class Index:
     nearest: Nearest
 
     def search(self, queries: Rows, owners: np.ndarray, progress: Progress = silent) -> np.ndarray:
-        """Each query's nearest row, or -1, among the images whose entry in `owners` is not the query's owner."""
+        """Each query's nearest close row, or -1, among the images whose entry in `owners` is not the query's owner."""
         rows = replace(self.rows, owners=owners.astype(np.int32)[self.rows.owners]) + queries
         nearest = Nearest.none(len(rows))
-        _search(rows, nearest, self.cells, np.arange(len(self.rows), len(rows)), progress)
+        _search(rows, nearest, self.cells, np.arange(len(self.rows), len(rows)), _CLOSE, progress)
         return nearest.rows[len(self.rows) :]
 
 
@@ -50,7 +52,7 @@ def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, prog
     cells = Cells(centres, cell_search.closest_cells(descriptors, centres, 1, progress)[:, 0])
     progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
     index = Index(images, starts, rows, cells, descent.nearest_rows(rows))
-    _search(rows, index.nearest, cells, np.flatnonzero(index.nearest.rows < 0), progress)
+    _search(rows, index.nearest, cells, np.flatnonzero(index.nearest.rows < 0), _ONE_WAY, progress)
     return index
 
 
@@ -62,14 +64,14 @@ def update(library: Library, progress: Progress = silent, store: bool = True) ->
     saved = library.recall(_CACHE)
     known = int(saved.get("images", 0))
     if saved.get("content") == _content(images[:known]) and len(descriptors) <= int(saved["limit"]):
-        centres = np.frombuffer(saved["centres"], "<f4").reshape(-1, DESCRIPTOR_LENGTH)
+        centres = np.frombuffer(saved["centres"], "<f4").reshape(int(saved["districts"]), -1, DESCRIPTOR_LENGTH)
         nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
         cells = Cells(centres, np.frombuffer(saved["cells"], "<u2"))
         index, limit = _extend(images, starts, _rows(starts, descriptors), cells, nearest, progress), saved["limit"]
         store = store and known < len(images)
     else:
         index = build(images, starts, descriptors, progress)
-        exact = len(index.cells.centres) == 1
+        exact = index.cells.count == 1
         limit = str(cell_search.EXACT_ROWS if exact else int(_REGROW * len(descriptors)))
     if store:
         arrays = {
@@ -79,6 +81,7 @@ def update(library: Library, progress: Progress = silent, store: bool = True) ->
             "dots": index.nearest.dots.astype("<i4"),
         }
         about = {"images": str(len(images)), "content": _content(images), "limit": limit}
+        about["districts"] = str(len(index.cells.centres))
         library.remember(_CACHE, about | {name: array.tobytes() for name, array in arrays.items()})
     return index
 
@@ -98,15 +101,16 @@ def _extend(
     nearest = Nearest.none(len(rows))
     nearest.rows[:old], nearest.dots[:old] = known.rows, known.dots
     if old < len(rows):
-        probes = cells.probes * (_ONE_WAY if old else 1)
+        probes = round(cells.probes * (_ONE_WAY if old else 1))
         probed = cell_search.closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
         cells = Cells(cells.centres, np.concatenate([cells.of_rows, probed[:, 0]]))
         cell_search.search(rows, nearest, cells, np.arange(old, len(rows)), probed, progress)
     return Index(images, starts, rows, cells, nearest)
 
 
-def _search(rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, progress: Progress) -> None:
-    probed = cell_search.closest_cells(rows.descriptors[queries], cells.centres, cells.probes * _ONE_WAY, progress)
+def _search(rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, reach: float, progress: Progress) -> None:
+    probes = round(cells.probes * reach)
+    probed = cell_search.closest_cells(rows.descriptors[queries], cells.centres, probes, progress)
     cell_search.search(rows, nearest, cells, queries, probed, progress)
 
 

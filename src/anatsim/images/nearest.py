@@ -23,7 +23,7 @@ class Rows:
     ----------
     descriptors : (n, 64) uint8.
     owners : (n,) int32, such as each row's image.
-    hashes : (n,) uint64, equal for equal descriptors. They break ties, so the order of rows does not matter.
+    hashes : (n,) uint64, equal for equal descriptors. They break ties.
     """
 
     descriptors: np.ndarray
@@ -55,13 +55,15 @@ class Nearest:
 
 
 def compare(rows: Rows, nearest: Nearest, some: np.ndarray, others: np.ndarray) -> None:
-    """Compare `some` of the rows with `others`, and improve the nearest of both. Thread-safe."""
-    some, others = (part[np.argsort(rows.hashes[part])].astype(np.int32) for part in (some, others))
-    right = [(block, rows.descriptors[block].astype(np.float32).T, rows.owners[block]) for block in _blocks(others)]
+    """Compare `some` of the rows with `others`, and improve the nearest of both. Thread-safe.
+
+    If both lists are in the order of their hashes, ties fall the same way however the rows are numbered.
+    """
+    right = [(block, *_gather(rows.descriptors, rows.owners, block)) for block in _blocks(others)]
     for block in _blocks(some):
-        values, owners = rows.descriptors[block].astype(np.float32), rows.owners[block]
+        values, owners = _gather(rows.descriptors, rows.owners, block)
         for other_block, other_values, other_owners in right:
-            best, other_best = _largest(values @ other_values, owners, other_owners)
+            best, other_best = _largest(values @ other_values.T, owners, other_owners)
             _improve(nearest.rows, nearest.dots, rows.hashes, block, best, other_block)
             _improve(nearest.rows, nearest.dots, rows.hashes, other_block, other_best, block)
 
@@ -77,8 +79,7 @@ def mutual(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    size = -(-len(rows) // max(1, -(-len(rows) // _BLOCK)))
-    return [rows[start : start + size] for start in range(0, len(rows), max(size, 1))]
+    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -91,6 +92,16 @@ def _hashes(words: np.ndarray) -> np.ndarray:
             mixed ^= mixed >> np.uint64(29)
         hashes[row] = mixed
     return hashes
+
+
+@numba.njit(cache=True, nogil=True)
+def _gather(descriptors: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Bytes first: a loop this short lets the processor fetch many scattered rows at once.
+    words, packed = descriptors.view(np.uint64), np.empty((len(rows), 8), np.uint64)
+    for i in range(len(rows)):
+        for word in range(8):
+            packed[i, word] = words[rows[i], word]
+    return packed.view(np.uint8).astype(np.float32), owners[rows]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

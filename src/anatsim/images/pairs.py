@@ -9,7 +9,8 @@ from functools import lru_cache, partial
 from itertools import combinations
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from anatsim import __version__
 from anatsim.images import pool
@@ -85,12 +86,12 @@ class Verifier:
 
 def components(images: list[Image], links: Iterable[tuple[Image, Image]]) -> list[list[Image]]:
     """The groups that `links` join, single images included, in the order of `images`."""
-    sets = DisjointSet(images)
-    for link in links:
-        sets.merge(*link)
+    place = {image.id: i for i, image in enumerate(images)}
+    a, b = np.array([(place[a.id], place[b.id]) for a, b in links], np.int32).reshape(-1, 2).T
+    joined = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(len(images), len(images)))
     groups = defaultdict(list)
-    for image in images:
-        groups[sets[image]].append(image)
+    for image, group in zip(images, csgraph.connected_components(joined, directed=False)[1], strict=True):
+        groups[group].append(image)
     return list(groups.values())
 
 
