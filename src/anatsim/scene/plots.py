@@ -44,15 +44,14 @@ def chart_node(
 ) -> Any:
     """Fill the chart node of a role. Series n has the role `role`/n, and its table `role`/n/table."""
     chart = nodes.node(role, "vtkMRMLPlotChartNode", title)
-    modifying = chart.StartModify()
-    earlier = chart.GetNumberOfPlotSeriesNodes()
-    chart.RemoveAllPlotSeriesNodeIDs()
-    for number in range(len(series), earlier):
+    for number in reversed(range(len(series), chart.GetNumberOfPlotSeriesNodes())):
+        chart.RemoveNthPlotSeriesNodeID(number)
         nodes.remove(f"{role}/{number}")
+    modifying = chart.StartModify()
     for number, one in enumerate(series):
         node = _series_node(nodes, f"{role}/{number}", f"{title} - {one.name}", one)
         node.SetColor(*(one.colour or PALETTE[number % len(PALETTE)]))
-        chart.AddAndObservePlotSeriesNodeID(node.GetID())
+        chart.SetAndObserveNthPlotSeriesNodeID(number, node.GetID())
     chart.SetTitle(title)
     chart.SetXAxisTitle(axes[0])
     chart.SetYAxisTitle(axes[1])
