@@ -9,21 +9,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import DATA, anatsim, heading, row, run, timed
+from measure import DATA, anatsim, heading, recall, row, run, timed
 
-import numpy as np
 from warped_heads import key_files
 
 from anatsim.images import Library, extract, index, pool, query_library, read_image
-from anatsim.images.nearest import Nearest, compare
-
-
-def recall(found, samples=4000):
-    """The share of a sample of rows whose nearest row is as near as the one that exact search finds."""
-    rows = np.random.default_rng(0).choice(len(found.rows), samples, replace=False)
-    exact = Nearest.none(len(found.rows))
-    compare(found.rows, exact, rows, np.arange(len(found.rows)))
-    return float(np.mean(found.nearest.dots[rows] == exact.dots[rows]))
 
 
 def start_up(scratch):

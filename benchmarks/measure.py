@@ -11,7 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
+
+from anatsim.images.nearest import Nearest, compare
 
 sys.path.append(str(Path(__file__).parents[1] / "Testing"))  # for the tests' builders of synthetic data
 
@@ -65,6 +68,14 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
+def recall(found, samples=4000):
+    """The share of a sample of rows whose nearest row is as near as the one that exact search finds."""
+    rows = np.random.default_rng(0).choice(len(found.rows), samples, replace=False)
+    exact = Nearest.none(len(found.rows))
+    compare(found.rows, exact, rows, np.arange(len(found.rows)))
+    return float(np.mean(found.nearest.dots[rows] == exact.dots[rows]))
+
+
 def heading(*columns):
     print()
     row(*columns)
@@ -72,16 +83,8 @@ def heading(*columns):
 
 
 def row(*cells):
-    print(
-        "| "
-        + " | ".join(
-            f"{cell:.3g}"
-            if isinstance(cell, float) and cell < 100
-            else f"{cell:,.0f}"
-            if isinstance(cell, float)
-            else str(cell)
-            for cell in cells
-        )
-        + " |",
-        flush=True,
-    )
+    print("| " + " | ".join(map(_cell, cells)) + " |", flush=True)
+
+
+def _cell(value):
+    return format(value, ".3g" if value < 100 else ",.0f") if isinstance(value, float) else str(value)

@@ -4,7 +4,8 @@ import numpy as np
 
 from anatsim.images.nearest import IDENTICAL, Nearest, Rows
 
-NEIGHBOURS = 15
+NEIGHBOURS = 20
+BYTES_PER_ROW = 2000
 
 
 def nearest_rows(rows: Rows) -> Nearest:

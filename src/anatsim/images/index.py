@@ -4,17 +4,19 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+import psutil
 
 from anatsim.errors import InputError
 from anatsim.images import cells as cell_search
+from anatsim.images import descent
 from anatsim.images.cells import Cells
 from anatsim.images.features import DESCRIPTOR_LENGTH
 from anatsim.images.library import Image, Library
 from anatsim.images.nearest import Nearest, Rows
 from anatsim.progress import Progress, silent
 
-DESCENT_ROWS = 30_000_000
-"""Above this many rows pynndescent is quicker than cells."""
+DESCENT_ROWS = 50_000_000
+"""Cells can multiply only up to half this many rows. Beyond it pynndescent is quicker, where the memory allows."""
 
 _CACHE = "index"
 # Of the usual number of cells:
@@ -45,10 +47,8 @@ def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, prog
     """Index (n, 64) descriptors from nothing."""
     rows = _rows(starts, descriptors)
     centres = cell_search.find_centres(rows, progress)
-    if len(rows) <= DESCENT_ROWS:
+    if len(rows) <= DESCENT_ROWS or len(rows) * descent.BYTES_PER_ROW > psutil.virtual_memory().available:
         return _extend(images, starts, rows, Cells(centres, np.zeros(0, np.uint16)), Nearest.none(0), progress)
-    from anatsim.images import descent
-
     cells = Cells(centres, cell_search.closest_cells(descriptors, centres, 1, progress)[:, 0])
     progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
     index = Index(images, starts, rows, cells, descent.nearest_rows(rows))
