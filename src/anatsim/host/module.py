@@ -59,7 +59,7 @@ def job(method: Callable[..., Steps[Any]]) -> Callable[..., Any]:
 class Logic(ScriptedLoadableModuleLogic):
     """Runs one job at a time. `nodes` are the scene nodes that the module made; `job` is the latest job."""
 
-    parameterClass: Callable[[Any], Any]
+    parameterClass: Any
     """The module's @parameterNodeWrapper class."""
 
     def __init__(self) -> None:
@@ -104,20 +104,19 @@ class Logic(ScriptedLoadableModuleLogic):
         return json.loads((yield packages.worker([*map(str, arguments), "--json"])))
 
     def _keep(self, role: str, name: str, record: dict[str, Any]) -> Any:
-        """Keep a command's JSON in a text node, which a saved scene holds without rounding."""
-        node = self.nodes.node(role, "vtkMRMLTextNode", name)
-        node.SetText(json.dumps(record))
-        node.SetForceCreateStorageNode(node.CreateStorageNodeAlways)
+        """Keep a command's JSON in a hidden node, which a saved scene holds without rounding."""
+        node = self.nodes.node(role, "vtkMRMLScriptedModuleNode", name)
+        node.SetParameter("json", json.dumps(record))
         self._parsed[role] = node.GetMTime(), record
         return node
 
     def _recall(self, role: str) -> dict[str, Any]:
         """What was kept under a role; empty if nothing was."""
         node = self.nodes.find(role)
-        if node is None or not node.GetText():
+        if node is None or not node.HasParameter("json"):
             return {}
         if self._parsed.get(role, [None])[0] != node.GetMTime():
-            self._parsed[role] = node.GetMTime(), json.loads(node.GetText())
+            self._parsed[role] = node.GetMTime(), json.loads(node.GetParameter("json"))
         return self._parsed[role][1]
 
     def _getConsent(self) -> None:

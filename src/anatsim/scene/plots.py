@@ -66,11 +66,17 @@ def chart_node(
     return chart
 
 
+def points_node(nodes: Owned, role: str, name: str, series: Series) -> Any:
+    """Fill the table node behind a series."""
+    x, y, labels = np.asarray(series.x, float), np.asarray(series.y, float), series.labels
+    if len(x) < 2:  # VTK logs an error each time that it draws fewer
+        x, y = (np.full(2, values[0] if len(values) else np.nan) for values in (x, y))
+        labels = None if labels is None else 2 * [*labels] or ["", ""]
+    return columns_node(nodes, role, name, {"x": x, "y": y} | ({} if labels is None else {"label": labels}))
+
+
 def _series_node(nodes: Owned, role: str, table_name: str, series: Series) -> Any:
-    columns: dict[str, Any] = {"x": np.asarray(series.x, float), "y": np.asarray(series.y, float)}
-    if series.labels is not None:
-        columns["label"] = series.labels
-    table = columns_node(nodes, f"{role}/table", table_name, columns)
+    table = points_node(nodes, f"{role}/table", table_name, series)
     node = nodes.node(role, "vtkMRMLPlotSeriesNode", series.name)
     node.SetPlotType(node.PlotTypeScatter)
     node.SetAndObserveTableNodeID(table.GetID())

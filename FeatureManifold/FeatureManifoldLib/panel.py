@@ -1,0 +1,299 @@
+"""The panel. It reads the settings, calls the Logic, and shows what the Logic keeps in the scene."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host.jobs import Job
+from anatsim.host.module import Panel
+from anatsim.host.widgets import open_file
+from anatsim.scene import evaluation, graph
+from anatsim.scene.graph import Record
+from FeatureManifoldLib import dicom, sentences, views
+from FeatureManifoldLib.logic import FeatureManifoldLogic
+from FeatureManifoldLib.parameters import Scans
+from FeatureManifoldLib.tables import TableView
+
+_PATHS = ("folder", "library", "labels", "relations")
+_SELECTED = "dataSelected(vtkStringArray*,vtkCollection*)"
+
+
+class FeatureManifoldWidget(Panel):
+    logicClass = FeatureManifoldLogic
+
+    def setup(self) -> None:
+        super().setup()
+        ui = self.ui
+        self._shown: dict[str, Record] = {}
+        self._findings: list[graph.Finding] = []
+        self._figures: list[Any] = []
+        self._plotView: Any = None
+        self._then: tuple[Job, Callable[[Any], object]] | None = None
+        self._waiting: Callable[[], object] | None = None
+
+        self.findings = TableView(ui.findingsView, self._showFinding)
+        self.scans = TableView(ui.scansView, lambda row: self._open(self.logic.showScan, self.scans.table.rows[row][0]))
+        self.neighbours = TableView(ui.neighboursView, self._showNeighbours)
+        self.skipped = TableView(ui.skippedView, self._explainSkip)
+        self.hits = TableView(ui.hitsView, self._showHit)
+        self.relations = TableView(ui.relationsView)
+        ui.scansFilter.connect("textChanged(QString)", self.scans.filter)
+        ui.neighboursFilter.connect("textChanged(QString)", self.neighbours.filter)
+        for name in _PATHS:
+            getattr(ui, f"{name}Edit").connect("currentPathChanged(QString)", partial(self._setPath, name))
+        ui.figureBox.connect("activated(int)", self._showFigure)
+        for button, action in [
+            (ui.chooseButton, self._chooseSeries),
+            (ui.auditButton, lambda: self._run(self.logic.audit, relations=self.parameters.relations)),
+            (ui.graphButton, lambda: self._run(self.logic.buildGraph)),
+            (ui.sampleButton, lambda: self.logic.makeSampleData(wait=False)),
+            (ui.previousButton, lambda: self.findings.step(-1)),
+            (ui.nextButton, lambda: self.findings.step(1)),
+            (ui.confirmButton, lambda: self._mark("confirmed")),
+            (ui.dismissButton, lambda: self._mark("dismissed")),
+            (ui.reopenButton, lambda: self._mark("open")),
+            (ui.removeButton, self._remove),
+            (ui.searchButton, self._search),
+            (ui.evaluateButton, self._evaluate),
+            (ui.evaluationReportButton, lambda: open_file(self.logic.evaluationResult()["report"])),
+            (ui.groupsButton, self._exportGroups),
+            (ui.reportButton, lambda: self._after(self.logic.writeReport(wait=False), open_file)),
+        ]:
+            self.onClick(button, action)
+
+    def cleanup(self) -> None:
+        if self._plotView:
+            self._plotView.disconnect(_SELECTED, self._onPointsSelected)
+        super().cleanup()
+
+    def refresh(self) -> None:
+        self._refreshSettings()
+        self._refreshResults()
+        self._refreshButtons()
+        if self._plotView is None and (view := views.plotView()):
+            self._plotView = view
+            view.connect(_SELECTED, self._onPointsSelected)
+
+    def jobEnded(self, job: Job) -> None:
+        then, waiting, self._then, self._waiting = self._then, self._waiting, None, None
+        if job.error is None and then and then[0] is job:
+            self.attempt(lambda: then[1](job.result))
+        if job.error is None and waiting:
+            self._whenFree(waiting)
+
+    def _refreshSettings(self) -> None:
+        ui, parameters = self.ui, self.parameters
+        for name in _PATHS:
+            if (edit := getattr(ui, f"{name}Edit")).currentPath != getattr(parameters, name):
+                edit.currentPath = getattr(parameters, name)
+        ui.folderEdit.visible = ui.folderLabel.visible = parameters.scans == Scans.FOLDER
+        ui.chooseButton.visible = parameters.scans == Scans.CHOSEN
+        ui.chooseButton.text = _("Choose ({count} series)...").format(count=len(parameters.series.split()))
+        if parameters.scans == Scans.LIBRARY:
+            ui.optionsSection.collapsed = False
+
+    def _refreshResults(self) -> None:
+        ui, record = self.ui, self.logic.result()
+        library = self._shown.get("result", {}).get("library")
+        if self._isNew("result", record):
+            current = self._finding() if record.get("library") == library else None
+            self._findings = graph.findings(record) if record else []
+            same = [n for n, one in enumerate(self._findings) if current and _identity(one) == _identity(current)]
+            self.findings.show(record and graph.findings_table(record), next(iter(same), None))
+            ui.summaryLabel.text = sentences.summary(record) if record else ""
+            ui.libraryInUse.text = record.get("library", "")
+        if self._isNew("images", record.get("images")):
+            self.scans.show(record and graph.scans_table(record))
+            self.neighbours.show(record and graph.neighbours_table(record))
+            self.skipped.show(record and graph.skipped_table(record))
+            ui.growthLabel.text, ui.skipLabel.text = record.get("note", ""), ""
+        if self._isNew("search", found := self.logic.searchResult()):
+            self.hits.show(found and graph.hits_table(found))
+        if self._isNew("evaluation", study := self.logic.evaluationResult()):
+            self.relations.show(study and evaluation.relations_table(study))
+            ui.evaluationLabel.text = "\n".join([*study.get("warnings", ()), *study.get("notes", ())])
+        self._figures = [
+            node
+            for role in ("graph", "evaluation/charts", "evaluation/densities")
+            for node in self.logic.nodes.all(role).values()
+            if node.IsA("vtkMRMLPlotChartNode") or node.IsA("vtkMRMLVolumeNode")
+        ]
+        names = [node.GetName() for node in self._figures]
+        if names != [ui.figureBox.itemText(index) for index in range(ui.figureBox.count)]:
+            ui.figureBox.clear()
+            ui.figureBox.addItems(names)
+        shown = self.logic.shownPair()
+        ui.pairLabel.text = sentences.evidence(shown) if shown else ""
+        for label in (ui.summaryLabel, ui.pairLabel, ui.evaluationLabel):
+            label.visible = bool(label.text)
+
+    def _refreshButtons(self) -> None:
+        ui, free, record, finding = self.ui, not self.logic.busy, self.logic.result(), self._finding()
+        ui.runArea.visible = ui.sampleButton.enabled = free  # the progress row takes its place, so that nothing moves
+        ui.staleLabel.visible = "marked_since" in record
+        ui.sampleButton.visible = not record
+        ui.searchButton.enabled = free and self.parameters.queryVolume is not None
+        ui.evaluateButton.enabled = free
+        ui.evaluationReportButton.enabled = ui.figureBox.enabled = bool(self.logic.evaluationResult())
+        ui.groupsButton.enabled = ui.reportButton.enabled = ui.removeButton.enabled = free and bool(record)
+        ui.previousButton.enabled = ui.nextButton.enabled = bool(self._findings)
+        for button, review in [
+            (ui.confirmButton, "confirmed"),
+            (ui.dismissButton, "dismissed"),
+            (ui.reopenButton, "open"),
+        ]:
+            button.enabled = bool(free and finding and finding.name and finding.review != review)
+        if finding:
+            ui.findingLabel.text = finding.reason
+        elif "pairs" in record:
+            ui.findingLabel.text = _("Choose a finding.") if self._findings else _("The audit found nothing to review.")
+        else:
+            ui.findingLabel.text = _("Press Audit to find copies, repeat scans and wrong IDs.")
+
+    def _isNew(self, name: str, value: Any) -> bool:
+        before, self._shown[name] = self._shown.get(name), value
+        return value is not before and bool(value or before)
+
+    def _finding(self) -> graph.Finding | None:
+        row = self.findings.current
+        return None if row is None else self._findings[row]
+
+    def _setPath(self, name: str, path: str) -> None:
+        if self.parameters:
+            setattr(self.parameters, name, path)
+
+    def _choice(self) -> dict[str, Any]:
+        """The settings that choose the scans, as arguments of the Logic."""
+        parameters = self.parameters
+        scans: Any = None
+        if parameters.scans == Scans.FOLDER and not (scans := parameters.folder.strip()):
+            raise InputError(_("Choose a folder of scans."))
+        if parameters.scans == Scans.VOLUMES and not (scans := self.logic.loadedVolumes()):
+            raise InputError(_("No volume is loaded. Load some with Add Data, or from the DICOM module."))
+        if parameters.scans == Scans.LIBRARY:
+            scans = []
+            if not parameters.library.strip():
+                raise InputError(_("Choose the library's file, under Options."))
+        series = parameters.series.split() if parameters.scans == Scans.CHOSEN else None
+        return {"scans": scans, "series": series, "spacing": parameters.spacing}
+
+    def _library(self) -> Any:
+        """The library to search or evaluate: the one that is named, or shown, or that an audit would use."""
+        if library := self.parameters.library.strip() or self.logic.result().get("library"):
+            return library
+        if not (library := self.logic.defaultLibrary(**self._choice())).exists():
+            raise InputError(_("There is no library yet. Audit some scans first."))
+        return library
+
+    def _run(self, call: Callable[..., Job], **more: Any) -> None:
+        names = ("library", "labels", "colourBy", "axisOrder")
+        options = {name: getattr(self.parameters, name).strip() for name in names}
+        job = call(**self._choice(), **options, **more, neighbours=self.parameters.neighbours, wait=False)
+        self._after(job, self._showFirst)
+
+    def _showFirst(self, record: Record) -> None:
+        """Open the first finding that is still open; or the closest pair, if there was no audit."""
+        if "pairs" not in record:
+            self.ui.tabs.setCurrentWidget(self.ui.neighboursTab)
+            self.neighbours.step(0)
+            return
+        self.ui.tabs.setCurrentWidget(self.ui.findingsTab)
+        unreviewed = [row for row, one in enumerate(self._findings) if one.review == "open"]
+        if unreviewed and self.findings.current is None:
+            self.findings.show(self.findings.table, unreviewed[0])
+            self._showFinding(unreviewed[0])
+
+    def _after(self, job: Job, then: Callable[[Any], object]) -> None:
+        self._then = job, then
+
+    def _whenFree(self, action: Callable[[], object]) -> None:
+        """Of the rows that the user passes while a job runs, only the last is opened."""
+        if self.logic.busy:
+            self._waiting = action
+        else:
+            self.attempt(action)
+
+    def _open(self, call: Callable[..., Job], *scans: int) -> None:
+        self._whenFree(lambda: call(*scans, wait=False))
+
+    def _showFinding(self, row: int) -> None:
+        self.ui.findingLabel.text = self._findings[row].reason
+        self._open(self.logic.showPair, *self._findings[row].shown)
+
+    def _showNeighbours(self, row: int) -> None:
+        self._open(self.logic.showPair, *map(graph.id_in, self.neighbours.table.rows[row][:2]))
+
+    def _showHit(self, row: int) -> None:
+        self._open(self.logic.showHit, graph.id_in(self.hits.table.rows[row][0]))
+
+    def _explainSkip(self, row: int) -> None:
+        self.ui.skipLabel.text = self.skipped.table.rows[row][0]
+
+    def _onPointsSelected(self, seriesIDs: Any, selections: Any) -> None:
+        last = seriesIDs.GetNumberOfValues() - 1
+        series = slicer.mrmlScene.GetNodeByID(seriesIDs.GetValue(last)) if last >= 0 else None
+        if series and series in self.logic.nodes.all("graph").values():
+            row = selections.GetItemAsObject(last).GetValue(0)
+            name = series.GetTableNode().GetTable().GetColumnByName("label").GetValue(row)
+            for selection in selections:  # else this point would be reported again with the next
+                selection.Reset()
+            self._open(self.logic.showScan, graph.id_in(name))
+
+    def _showFigure(self, index: int) -> None:
+        node = self._figures[index]
+        (views.showGraph if node == self.logic.nodes.find("graph") else views.showFigure)(node)
+
+    def _chooseSeries(self) -> None:
+        chooser = dicom.SeriesChooser(self.parameters.series.split())
+        if chooser.dialog.exec_():
+            self.parameters.series = " ".join(chooser.chosen())
+        chooser.dialog.deleteLater()
+
+    def _mark(self, review: str) -> None:
+        if finding := self._finding():
+            job = self.logic.mark(finding.name, review, wait=False)
+            self._after(job, lambda _result: review == "open" or self._waiting or self.findings.step(1))
+
+    def _remove(self) -> None:
+        scans = [self.scans.table.rows[row][0] for row in self.scans.selected]
+        if not scans:
+            raise InputError(_("Select the scans to remove."))
+        question = _(
+            "Erase {count} scans and their marks from the library? Their files stay, so auditing the same folder or "
+            "database adds them again."
+        )
+        if slicer.util.confirmOkCancelDisplay(question.format(count=len(scans))):
+            self.logic.remove(scans, wait=False)
+
+    def _search(self) -> None:
+        job = self.logic.query(self.parameters.queryVolume, self._library(), self.parameters.neighbours, wait=False)
+        self._after(job, lambda _result: self.hits.step(0))
+
+    def _evaluate(self) -> None:
+        if not self.parameters.labels:
+            raise InputError(_("Choose a labels file, which says whose each scan is."))
+        job = self.logic.evaluate(self.parameters.labels, self.parameters.relations, self._library(), wait=False)
+        self._after(job, lambda _result: self._showFirstFigure())
+
+    def _showFirstFigure(self) -> None:
+        if charts := [index for index, node in enumerate(self._figures) if node != self.logic.nodes.find("graph")]:
+            self.ui.figureBox.currentIndex = charts[0]
+            self._showFigure(charts[0])
+
+    def _exportGroups(self) -> None:
+        start = str(Path(slicer.app.defaultScenePath, "groups.csv"))
+        if path := qt.QFileDialog.getSaveFileName(self.parent, _("Export groups"), start, _("Tables (*.csv)")):
+            written = _("Wrote {path}").format(path=path)
+            self._after(
+                self.logic.exportGroups(path, wait=False), lambda _p: slicer.util.showStatusMessage(written, 8000)
+            )
+
+
+def _identity(finding: graph.Finding) -> tuple[str, list[int]]:
+    return finding.kind, finding.images

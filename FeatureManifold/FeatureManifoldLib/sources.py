@@ -1,0 +1,110 @@
+"""From what the user chose to what the worker reads, and where its library goes."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from anatsim.errors import InputError
+from anatsim.host.jobs import Steps
+from anatsim.host.packages import data_folder
+from anatsim.host.process import Stage
+from anatsim.scene import volumes
+from FeatureManifoldLib import dicom
+
+_SOURCE = "AnatomicalSimilarity.Source"
+"""A node's attribute: its content's name, and the files that stood for it, so that it is never added twice."""
+
+
+def isPath(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def defaultLibrary(sources: Sequence[Any], partial: bool, spacing: float | None) -> Path:
+    """Each database or set of folders has a library of its own; so have the chosen series and the loaded volumes."""
+    paths = sorted(Path(source).expanduser().resolve() for source in sources if isPath(source))
+    name = "loaded-volumes"
+    if paths:
+        first = paths[0].parent if paths[0].suffix == ".sql" else paths[0]
+        digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()[:8]
+        name = f"{re.sub(r'[^A-Za-z0-9]+', '-', first.name)[:40]}{'-chosen' * partial}-{digest}"
+    if spacing and spacing != 1:
+        name += f"-{spacing:g}mm"
+    return data_folder() / "libraries" / f"{name}.anatsim"
+
+
+def checkedLibrary(library: Any) -> Path:
+    path = Path(library).expanduser().resolve()
+    database = dicom.openDatabase()
+    if database and path.is_relative_to(Path(database.databaseDirectory).resolve()):
+        message = _("{path}: is in the DICOM database's folder, which Slicer may clear. Choose another place.")
+        raise InputError(message.format(path=path))
+    return path
+
+
+def besideLibrary(library: Any, what: str) -> Path:
+    """The folder of a library's "volumes", "report" or "evaluation"."""
+    return Path(library).with_name(f"{Path(library).stem}-{what}")
+
+
+def filesFor(sources: Sequence[Any], library: Path) -> Steps[list[str]]:
+    """Paths as they are; and for each volume node, the files that it came from, or else a copy beside the library."""
+    files = [str(Path(source).expanduser().absolute()) for source in sources if isPath(source)]
+    nodes = [source for source in sources if not isPath(source)]
+    taken: set[str] = set()
+    for done, node in enumerate(nodes):
+        yield Stage(_("Saving loaded volumes"), done, len(nodes))
+        volume = volumes.volume_of(node)
+        content = volumes.content_name(volume)
+        its = _addedAs(node, content) or _unchangedFile(node) or _unchangedSeries(node)
+        if not its or taken.intersection(its):
+            its = [str(volumes.save_volume(volume, node.GetName(), besideLibrary(library, "volumes"), taken))]
+        node.SetAttribute(_SOURCE, json.dumps([content, its]).encode().hex())
+        taken.update(its)
+        files += its
+    return files
+
+
+def queryFile(node: Any, scratch: str) -> Steps[Path]:
+    """A file that stands for a volume node where it is displayed: one of its series, or a copy in `scratch`."""
+    if node is None:
+        raise InputError(_("Choose a loaded volume to search for."))
+    yield Stage(_("Saving the volume"))
+    files = [Path(file) for file in _unchangedSeries(node)]
+    if len({file.parent for file in files}) == 1:
+        return files[0]
+    return volumes.save_volume(volumes.volume_of(node), node.GetName(), Path(scratch))
+
+
+def _addedAs(node: Any, content: str) -> list[str]:
+    before, files = json.loads(bytes.fromhex(node.GetAttribute(_SOURCE) or "") or "[null, []]")
+    return files if before == content and all(map(os.path.isfile, files)) else []
+
+
+def _unchangedFile(node: Any) -> list[str]:
+    from anatsim.images.files import SUFFIXES
+
+    storage = node.GetStorageNode()
+    file = (storage and storage.GetFileName()) or ""
+    intact = not node.GetModifiedSinceRead() and node.GetParentTransformNode() is None
+    temporary = any(Path(file).is_relative_to(place) for place in (slicer.app.temporaryPath, slicer.app.cachePath))
+    return [file] if intact and not temporary and file.lower().endswith(SUFFIXES) and os.path.isfile(file) else []
+
+
+def _unchangedSeries(node: Any) -> list[str]:
+    """Slicer does not track changes to a volume from DICOM, so it is compared with its series."""
+    from anatsim.images.sources import find_sources, read_volume
+
+    if files := dicom.filesOf(node):
+        with suppress(InputError):
+            for source in find_sources(files).sources:
+                if set(source.files) == set(map(os.path.realpath, files)) and volumes.shows(node, read_volume(source)):
+                    return files
+    return []

@@ -1,0 +1,125 @@
+"""The panel's tables. Cells are made only as they come into sight, so that 50,000 rows cost no more than ten."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+
+from anatsim.host.widgets import plain_tooltip
+from anatsim.scene.tables import cell_text
+from anatsim.tables import Table
+
+_EMPTY = Table("", [], [])
+_MAX_WIDTH = 165
+
+
+class _Model(qt.QAbstractTableModel):
+    """`order` holds the numbers of the table's rows, as shown."""
+
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        self.table = _EMPTY
+        self.order: list[int] = []
+
+    def rowCount(self, parent: Any = None) -> int:
+        return len(self.order)
+
+    def columnCount(self, parent: Any = None) -> int:
+        return len(self.table.columns)
+
+    def headerData(self, section: int, orientation: int, role: int) -> str | None:
+        return self.table.columns[section] if role == qt.Qt.DisplayRole and orientation == qt.Qt.Horizontal else None
+
+    def data(self, index: Any, role: int) -> str | None:
+        if role not in (qt.Qt.DisplayRole, qt.Qt.ToolTipRole):
+            return None
+        cell = self.table.rows[self.order[index.row()]][index.column()]
+        text = f"{cell:.4f}" if isinstance(cell, float) else cell_text(cell)
+        return text if role == qt.Qt.DisplayRole else plain_tooltip(text)
+
+
+class TableView:
+    """Shows a Table in a QTableView. Rows are known by their number in the table, however they are sorted.
+
+    `onChosen(row)` is called when the user goes to a row.
+    """
+
+    def __init__(self, view: Any, onChosen: Callable[[int], object] = lambda row: None) -> None:
+        self.view = view
+        self._onChosen = onChosen
+        self._filter = ""
+        self._quiet = False
+        self._model = _Model(view)
+        view.setModel(self._model)
+        view.selectionBehavior = qt.QAbstractItemView.SelectRows
+        view.alternatingRowColors = True
+        view.wordWrap = False
+        view.tabKeyNavigation = False
+        view.verticalHeader().hide()
+        view.verticalHeader().defaultSectionSize = view.fontMetrics().height() + 6
+        header = view.horizontalHeader()
+        header.stretchLastSection = True
+        header.highlightSections = False
+        header.setResizeContentsPrecision(30)
+        header.setSectionsClickable(True)
+        header.setSortIndicator(-1, qt.Qt.AscendingOrder)
+        header.setSortIndicatorShown(True)
+        header.connect("sortIndicatorChanged(int,Qt::SortOrder)", lambda *_: self._arrange(self.current))
+        view.selectionModel().connect("currentRowChanged(QModelIndex,QModelIndex)", self._onCurrentChanged)
+
+    @property
+    def table(self) -> Table:
+        return self._model.table
+
+    @property
+    def current(self) -> int | None:
+        index = self.view.currentIndex()
+        return self._model.order[index.row()] if self.view.selectionModel().isSelected(index) else None
+
+    @property
+    def selected(self) -> list[int]:
+        return [self._model.order[index.row()] for index in self.view.selectionModel().selectedRows()]
+
+    def show(self, table: Table | None, current: int | None = None) -> None:
+        """Replace the table, and go to its row `current` without calling `onChosen`."""
+        resize = not self.table.rows
+        self._model.beginResetModel()
+        self._model.table, self._model.order = table or _EMPTY, []
+        self._model.endResetModel()
+        self._arrange(current)
+        if resize:
+            for column in range(len(self.table.columns) - 1):
+                self.view.resizeColumnToContents(column)
+                self.view.setColumnWidth(column, min(_MAX_WIDTH, self.view.columnWidth(column)))
+
+    def filter(self, text: str) -> None:
+        """Show only the rows that hold this text."""
+        self._filter = text.strip().casefold()
+        self._arrange(self.current)
+
+    def step(self, rows: int) -> bool:
+        """Go down, or up, as the user would. Returns whether there was such a row."""
+        target = 0 if self.current is None else self.view.currentIndex().row() + rows
+        if found := 0 <= target < len(self._model.order):
+            self.view.selectRow(target)
+        return found
+
+    def _arrange(self, current: int | None) -> None:
+        rows, header = self.table.rows, self.view.horizontalHeader()
+        order = list(range(len(rows)))
+        if self._filter:
+            order = [row for row in order if self._filter in "\t".join(map(str, rows[row])).casefold()]
+        if 0 <= (column := header.sortIndicatorSection()) < len(self.table.columns):
+            descending = header.sortIndicatorOrder() == qt.Qt.DescendingOrder
+            order.sort(key=lambda row: (rows[row][column] is None, rows[row][column]), reverse=descending)
+        self._quiet = True
+        self._model.beginResetModel()
+        self._model.order = order
+        self._model.endResetModel()
+        if current in order:
+            self.view.selectRow(order.index(current))
+        self._quiet = False
+
+    def _onCurrentChanged(self, index: Any, _previous: Any) -> None:
+        if index.isValid() and not self._quiet:
+            self._onChosen(self._model.order[index.row()])

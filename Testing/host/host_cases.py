@@ -1,0 +1,135 @@
+"""The host layer's tests, which test_in_slicer.py runs inside Slicer, on real processes and the real pip."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import qt
+import slicer
+
+from anatsim.errors import Cancelled, InputError
+from anatsim.host import packages
+from anatsim.host.module import Logic
+from anatsim.host.process import Program, WorkerError
+from anatsim.host.widgets import ProgressRow
+
+PATH = [Path(__file__).parent, packages.PACKAGE.parent]
+
+
+def stand_in(*arguments):
+    return Program("stand_in", list(map(str, arguments)), PATH, cooperative=True)
+
+
+def only(program):
+    return (yield program)
+
+
+def until(condition):
+    deadline = time.monotonic() + 100
+    while not condition():
+        assert time.monotonic() < deadline
+        slicer.app.processEvents()
+        time.sleep(0.005)
+
+
+def freeze():
+    return subprocess.check_output([sys.executable, "-m", "pip", "freeze", "--all"])
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.logic = Logic()
+
+
+class Jobs(Case):
+    def test_long_and_foreign_arguments_arrive_whole(self):
+        text = "--help 脳 'é\" " * 20_000
+        self.assertEqual(self.logic.run(only(stand_in("echo", text))), text)
+
+    def test_a_worker_that_fails_or_dies_gives_a_readable_error(self):
+        with self.assertRaisesRegex(WorkerError, "ZeroDivisionError: the cause"):
+            self.logic.run(only(stand_in("raise")))
+        with self.assertRaisesRegex(WorkerError, "killed or crashed"):
+            self.logic.run(only(stand_in("die")))
+
+    def test_progress_shows_the_time_left_and_cancel_lets_the_worker_stop_itself(self):
+        row, ticks, timer = ProgressRow(), [], qt.QTimer()
+        timer.connect("timeout()", lambda: ticks.append(1))
+        timer.start(10)
+        self.logic.onJobChanged = row.show
+        job = self.logic.run(only(stand_in("count", self.folder / "stopped")), wait=False)
+        until(lambda: "left" in row.label.text)
+        timer.stop()
+        self.assertRegex(row.label.text, r"Counting: \d+ of 1200, about \d+ min left")
+        self.assertGreater(len(ticks), 10)
+        self.assertRaises(InputError, self.logic.run, only(stand_in("echo", "")))
+        row.cancel_button.click()
+        self.assertRaises(Cancelled, job.wait)
+        self.assertTrue((self.folder / "stopped").exists())
+        self.assertTrue(row.widget.isHidden())
+
+    @unittest.skipIf(sys.platform == "win32", "os.kill cannot probe a process there")
+    def test_a_worker_that_ignores_cancel_is_killed(self):
+        job = self.logic.run(only(stand_in("hang")), wait=False)
+        until(lambda: job.stage.name == "Hanging")
+        pid = job.process.pid
+        job.cancel()
+        until(lambda: not job.running)
+        self.assertIsInstance(job.error, Cancelled)
+        self.assertRaises(ProcessLookupError, os.kill, pid, 0)
+
+
+class Packages(Case):
+    """pip sees only a folder with one wheel: an older six than Slicer's, as macOS needs an older numpy."""
+
+    def setUp(self):
+        super().setUp()
+        with zipfile.ZipFile(self.folder / "six-0.1-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("six.py", "")
+            wheel.writestr("six-0.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: six\nVersion: 0.1\n")
+            wheel.writestr("six-0.1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr("six-0.1.dist-info/RECORD", "")
+        self.requirements = self.folder / "requirements.txt"
+        self.requirements.write_text("six<0.2\nnumpy>=1\n")
+        self.enterContext(mock.patch.object(packages, "REQUIREMENTS", self.requirements))
+        environment = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": self.folder, "ANATSIM_PACKAGES": self.folder / "private"}
+        self.enterContext(mock.patch.dict(os.environ, {name: str(value) for name, value in environment.items()}))
+
+    def test_only_what_is_lacking_is_installed_and_only_the_worker_sees_it(self):
+        before = freeze()
+        self.logic.installPackages()
+        self.assertTrue(packages.is_installed())
+        self.assertEqual(freeze(), before)
+        self.assertFalse((packages.folder() / "numpy").exists())
+        worker = packages.worker(["locate"])
+        found = self.logic.run(only(replace(worker, module="stand_in", path=[*worker.path, *PATH])))
+        self.assertEqual(found.splitlines(), [str(packages.folder() / "six.py")] * 2)
+
+        receipt = packages.folder() / "installed.json"
+        self.assertIn("numpy", receipt.read_text())
+        receipt.write_text('{"numpy": "0.9"}')
+        self.assertFalse(packages.is_installed())
+        self.logic.installPackages()
+        self.assertTrue(packages.is_installed())
+
+    def test_an_interrupted_install_does_not_count(self):
+        job = self.logic.installPackages(wait=False)
+        until(lambda: job.stage.name.startswith("Downloading") and job.process)
+        job.cancel()
+        self.assertRaises(Cancelled, job.wait)
+        self.assertFalse(packages.is_installed())
+        self.assertEqual(list(packages.folder().parent.iterdir()), [])
+
+    def test_a_failed_install_says_why(self):
+        self.requirements.write_text("six==0.2\n")
+        with self.assertRaisesRegex(WorkerError, "(?s)could not be installed.*six==0.2"):
+            self.logic.installPackages()
+        self.assertFalse(packages.is_installed())

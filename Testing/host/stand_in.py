@@ -1,0 +1,35 @@
+"""A worker that behaves as its first argument says."""
+
+import os
+import signal
+import sys
+import time
+
+from anatsim.cli.feedback import Worker
+from anatsim.errors import Cancelled
+
+behaviour, feedback = sys.argv[1], Worker(sys.argv[-1])
+if behaviour == "echo":
+    print("noise from a library", file=sys.stderr)
+    print(sys.argv[2], end="")
+elif behaviour == "raise":
+    raise ZeroDivisionError("the cause")
+elif behaviour == "die":
+    os.kill(os.getpid(), signal.SIGTERM)
+elif behaviour == "hang":
+    feedback.progress("Hanging", 1, 2)
+    time.sleep(120)
+elif behaviour == "count":
+    try:
+        for step in range(1200):
+            feedback.progress("Counting", step, 1200)
+            time.sleep(0.1)
+    except Cancelled:
+        open(sys.argv[2], "w").close()
+elif behaviour == "locate":
+    import subprocess
+
+    import six
+
+    print(six.__file__, flush=True)
+    subprocess.run([sys.executable, "-c", "import six; print(six.__file__)"], check=True)

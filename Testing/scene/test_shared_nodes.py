@@ -1,0 +1,59 @@
+"""Owned nodes, tables and charts, in a real MRML scene."""
+
+import numpy as np
+import pytest
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from anatsim.scene.owned import Owned
+from anatsim.scene.plots import Series, chart_node
+from anatsim.scene.tables import table_node
+from anatsim.tables import Table
+
+slicer = pytest.importorskip("slicer")
+
+
+def test_removing_a_role_takes_what_is_below_it_and_nothing_else(scene):
+    mine, theirs = Owned(scene, "A"), Owned(scene, "AB")
+    theirs.node("pair", "vtkMRMLModelNode", "theirs")
+    mine.node("pairs", "vtkMRMLModelNode", "kept")
+    before = scene.GetNumberOfNodes()
+    for role in ("pair", "pair/a"):
+        node = mine.node(role, "vtkMRMLModelNode", role)
+        node.CreateDefaultDisplayNodes()
+        node.SetAndObserveStorageNodeID(scene.AddNewNodeByClass("vtkMRMLModelStorageNode").GetID())
+    mine.remove("pair")
+    assert scene.GetNumberOfNodes() == before
+    assert (list(mine.all()), list(theirs.all())) == (["pairs"], ["pair"])
+
+
+def test_a_role_is_found_again_in_a_reloaded_scene(scene):
+    Owned(scene, "A").node("result", "vtkMRMLScriptedModuleNode", "first")
+    scene.SetSaveToXMLString(True)
+    scene.Commit()
+    again = slicer.vtkMRMLScene()
+    again.SetLoadFromXMLString(True)
+    again.SetSceneXMLString(scene.GetSceneXMLString())
+    again.Import()
+    assert Owned(again, "A").find("result").GetName() == "first"
+
+
+def test_a_node_name_cannot_hold_html(scene):
+    assert "<" not in Owned(scene, "A").node("x", "vtkMRMLModelNode", "<img src=x>").GetName()
+
+
+def test_numbers_stay_numbers_and_text_stays_text(scene):
+    table = Table("t", ["id", "value", "name", "ids"], [[1, 0.25, "007", [1, 2]], [2, None, None, [3]]])
+    data = table_node(Owned(scene, "A"), "t", "T", table).GetTable()
+    assert vtk_to_numpy(data.GetColumnByName("id")).tolist() == [1, 2]
+    np.testing.assert_equal(vtk_to_numpy(data.GetColumnByName("value")), [0.25, np.nan])
+    assert [data.GetColumnByName(name).GetValue(0) for name in ("name", "ids")] == ["007", "1, 2"]
+
+
+def test_a_chart_drawn_again_with_fewer_series_leaves_no_stray_nodes(scene):
+    nodes = Owned(scene, "A")
+    chart_node(nodes, "c", "C", ("x", "y"), [Series("one", [], [])])
+    before = scene.GetNumberOfNodes()
+    chart_node(nodes, "c", "C", ("x", "y"), [Series(name, [0, 1], [2, 3]) for name in "abc"])
+    chart = chart_node(nodes, "c", "C", ("x", "y"), [Series("one", [], [])])
+    assert (scene.GetNumberOfNodes(), chart.GetNumberOfPlotSeriesNodes()) == (before, 1)
+    assert chart.GetNthPlotSeriesNode(0).GetTableNode().GetTable().GetColumnByName("y").IsNumeric()

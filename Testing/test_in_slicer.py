@@ -1,0 +1,62 @@
+"""The tests that need the real application. SLICER names its launcher; without it they are skipped."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from anatsim.images.phantoms import head, write_series
+
+ROOT = Path(__file__).parents[1]
+MODULES = ["FeatureManifold", "ShapeSimilarity"]
+CASES = {module: ROOT / module / f"{module}Lib" / "selftest.py" for module in MODULES}
+CASES["host_cases"] = ROOT / "Testing" / "host" / "host_cases.py"
+
+pytestmark = pytest.mark.skipif(not os.environ.get("SLICER"), reason="SLICER does not name a Slicer launcher")
+
+
+def slicer(*arguments, **environment):
+    needs_display = sys.platform == "linux" and not os.environ.get("DISPLAY") and shutil.which("xvfb-run")
+    command = [*(["xvfb-run", "-a"] if needs_display else []), os.environ["SLICER"], "--no-splash", "--no-main-window"]
+    command += ["--disable-settings", "--additional-module-paths", *(ROOT / module for module in MODULES), *arguments]
+    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    return subprocess.run(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", timeout=1800
+    )
+
+
+@pytest.mark.parametrize("module", CASES)
+def test_every_self_test_runs_and_passes(module, tmp_path):
+    file = tmp_path / "outcome.json"
+    runner = ROOT / "Testing" / "slicer_runner.py"
+    done = slicer("--testing", "--python-script", runner, ANATSIM_TEST_MODULE=module, ANATSIM_TEST_OUTCOME=file)
+    assert file.exists(), done.stdout
+    outcome = json.loads(file.read_text())
+    assert not outcome["failures"], "\n".join(outcome["failures"])
+    assert outcome["ran"] == len(re.findall(r"^    def test", CASES[module].read_text(), re.MULTILINE)) > 0
+    assert "Traceback" not in done.stdout, done.stdout  # an exception in a Qt slot reaches no test
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_example_script_audits_a_folder(tmp_path):
+    for patient, scan in [("A", 0), ("B", 1)]:
+        write_series(head(1, scan=scan), tmp_path / "scans" / patient, patient)
+    script = ROOT / "examples" / "audit_scans.py"
+    done = slicer("--python-script", script, tmp_path / "scans", tmp_path / "results", "--install")
+    assert done.returncode == 0, done.stdout
+    with (tmp_path / "results" / "groups.csv").open() as stream:
+        assert [row["group"] for row in csv.DictReader(stream)] == ["1", "1"]
+
+
+def test_a_script_that_was_not_told_to_install_fails_with_the_line_to_run(tmp_path):
+    script = ROOT / "examples" / "audit_scans.py"
+    done = slicer("--python-script", script, tmp_path, tmp_path / "results", ANATSIM_PACKAGES=tmp_path / "packages")
+    assert done.returncode != 0
+    assert "FeatureManifoldLogic().installPackages()" in done.stdout
+    assert not (tmp_path / "packages").exists()

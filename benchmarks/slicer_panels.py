@@ -1,0 +1,102 @@
+"""The modules' share of Slicer's start-up, and filling FeatureManifold's tables and views from a synthetic result.
+
+SLICER names the launcher. On a server, run it under xvfb-run. This file is also the script that runs inside Slicer.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+MODULES = ["FeatureManifold", "ShapeSimilarity"]
+SIZES = [50, 500, 5000]
+
+
+def synthetic_audit(count):
+    """A result with ten neighbours for each scan, and a misfiled pair in every twenty scans."""
+    import numpy as np
+
+    random = np.random.default_rng(0)
+    images = [
+        {"id": i, "label": "T1", "source": f"/scans/{i}", "subject": f"S{i:05}", "features": 3000, "tags": {}}
+        | {"position": random.normal(size=2).tolist(), "colour": None}
+        for i in range(1, count + 1)
+    ]
+    edges = [
+        {"a": i, "b": (i + rank - 1) % count + 1, "distance": random.uniform(0.9, 1), "rank": rank}
+        for i in range(1, count + 1)
+        for rank in range(1, 11)
+    ]
+    twos = [[i, i + 1] for i in range(1, count, 20)]
+    common = {"finding": "", "review": "open", "reason": "", "kind": "several-ids", "mirrored": False}
+    return {
+        "library": f"synthetic-{count}",
+        "images": images,
+        "edges": edges,
+        "pairs": [common | {"a": a, "b": b, "verdict": "same-person"} for a, b in twos],
+        "conflicts": [common | {"images": two, "shown": two} for two in twos],
+        **{"skipped": [], "warnings": [], "colour_by": None, "note": ""},
+    }
+
+
+def inside_slicer():
+    import qt
+    import slicer
+
+    rows = []
+
+    def measure(name, action):
+        start = time.thread_time()
+        action()
+        rows.append([name, time.thread_time() - start])
+
+    def load_modules():
+        """What Slicer does for them at start-up: it imports and instantiates each, and they register their samples."""
+        factory = slicer.app.moduleManager().factoryManager()
+        for module in MODULES:
+            factory.registerModule(qt.QFileInfo(str(ROOT / module / f"{module}.py")))
+            factory.instantiateModule(module)
+            getattr(slicer.modules, f"{module}Instance")._register()
+
+    def fill(record):
+        panel.logic.showResult(record)
+        panel.refresh()
+
+    measure("start-up, both modules", load_modules)
+    slicer.app.moduleManager().factoryManager().loadModules(MODULES)
+    measure("open FeatureManifold's panel", lambda: slicer.util.selectModule("FeatureManifold"))
+    panel = slicer.util.getModuleWidget("FeatureManifold")
+    panel.ui.tabs.setCurrentWidget(panel.ui.neighboursTab)
+    fill(synthetic_audit(10))  # makes the views
+    slicer.app.processEvents()
+    for count in SIZES:
+        record = synthetic_audit(count)
+        measure(f"{count:,} scans: fill the tables and the chart", lambda record=record: fill(record))
+        measure(f"{count:,} scans: draw them", slicer.util.forceRenderAllViews)
+        slicer.app.processEvents()
+    measure("sort their neighbours", lambda: panel.ui.neighboursView.horizontalHeader().setSortIndicator(0, 0))
+    measure("filter their neighbours", lambda: panel.neighbours.filter("S0123"))
+    Path(sys.argv[1]).write_text(json.dumps(rows))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "rows.json")
+        launcher = os.environ.get("SLICER") or sys.exit("Set SLICER to Slicer's launcher.")
+        command = [launcher, "--no-splash", "--testing", "--python-script", __file__, file]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if not file.exists():
+            sys.exit(done.stdout + done.stderr)
+        print("| step | CPU seconds of the main thread |\n| --- | --- |")
+        for name, seconds in json.loads(file.read_text()):
+            print(f"| {name} | {seconds:.3f} |")
+
+
+if hasattr(sys.modules.get("slicer"), "app"):
+    inside_slicer()
+else:
+    main()
