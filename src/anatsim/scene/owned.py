@@ -29,6 +29,8 @@ class Owned:
     def adopt(self, role: str, node: Any, name: str | None = None) -> Any:
         """Give a role, and perhaps a name, to a node that is in the scene."""
         if name is not None:
+            if node.IsA("vtkMRMLStorableNode"):  # Slicer cannot load a scene in which a file's name has an ampersand
+                name = name.replace("&", "+")
             node.SetName(name.replace("<", "‹").replace(">", "›"))  # Slicer's Data Probe shows names as HTML
         node.SetAttribute(_ROLE, self._prefix + role)
         return node
