@@ -70,7 +70,8 @@ def loadedNodes(entries: Sequence[str]) -> list[Any]:
 
 def modelFiles(entries: Sequence[str], scratch: str) -> Steps[tuple[list[str], list[str]]]:
     """A path for each entry, and warnings. Those in the scene are saved in `scratch`."""
-    paths, warnings = [], []
+    paths: list[str] = []
+    warnings: list[str] = []
     names = {entry: describe(entry)[0] for entry in sorted(entries, key=isInScene)}  # files keep their names
     stems = dict(zip(names, shapes.file_stems(list(names.values())), strict=True))
     for entry in entries:

@@ -56,7 +56,8 @@ class ShapeSimilarityLogic(Logic):
         entries = [inputs.entryOf(model) for model in models] or self.models()
         if not entries:
             raise InputError(_("Add a model to the list first."))
-        folder, records, options = self._newFolder(), [], arguments(align=align, keepAll=keepAll)
+        folder, options = self._newFolder(), arguments(align=align, keepAll=keepAll)
+        records: list[Record] = []
         stems = shapes.file_stems([inputs.describe(entry)[0] for entry in entries])
         with tempfile.TemporaryDirectory() as scratch:
             paths, warnings = yield from inputs.modelFiles(entries, scratch)
@@ -134,7 +135,7 @@ class ShapeSimilarityLogic(Logic):
         return folders
 
     @job
-    def makeSampleSegmentations(self, subjects: int = 10) -> Steps[int]:
+    def makeSampleSegmentations(self, subjects: int = 8) -> Steps[int]:
         """Put a folder of synthetic segmentations in the scene, and return its item ID."""
         return (yield from sample.addSegmentations(subjects))
 
@@ -150,8 +151,7 @@ class ShapeSimilarityLogic(Logic):
     def showPair(self, pair: int = 0, colouring: str = "MeanDistance") -> None:
         """Colour the means of a pair, by its row, by "MeanDistance", "VarianceDifference" or "None"."""
         record = self._needed("comparison")
-        projection = self.nodes.find("projection")
-        returning = projection and projection.GetDisplayVisibility()
+        returning = self._showsProjection()
         means.colour_pair(self.nodes, record, record["pairs"][pair], colouring)
         self._remember(pair=pair, colouring=colouring)
         if returning:
@@ -163,6 +163,8 @@ class ShapeSimilarityLogic(Logic):
             raise InputError(_("Give at most {count} scores, one for each mode that is shown.").format(count=count))
         means.set_scores(self.nodes, scores)
         self._remember(scores=[float(score) for score in scores])
+        if self._showsProjection():
+            self.showPair(self.shown()["pair"], self.shown()["colouring"])
 
     def showProjection(self, shape: int = 0) -> Any:
         """Show the model's closest shape to a projected one, by its row, and return its node."""
@@ -253,6 +255,10 @@ class ShapeSimilarityLogic(Logic):
         self.showPair()
         self._frameMeans()
         return record
+
+    def _showsProjection(self) -> bool:
+        node = self.nodes.find("projection")
+        return bool(node and node.GetDisplayVisibility())
 
     def _frameMeans(self) -> None:
         if shown := list(means.mean_nodes(self.nodes).values()):

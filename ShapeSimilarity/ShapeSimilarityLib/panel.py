@@ -74,6 +74,9 @@ class ShapeSimilarityWidget(Panel):
         self.results.refresh()
         self._refreshButtons()
 
+    def jobEnded(self, job: Job) -> None:
+        self.ui.exportLabel.hide()
+
     def fillSceneMenu(self) -> None:
         self.sceneMenu.clear()
         groups = shapes.groups(slicer.mrmlScene)

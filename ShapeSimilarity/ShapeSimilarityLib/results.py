@@ -172,7 +172,6 @@ class Results:
 
     def _reset(self) -> None:
         self.logic.setScores([])
-        self._showPair()
         self.refresh()
 
     def _showPair(self) -> None:

@@ -1,1 +1,160 @@
-ShapeSimilarityTest = None
+"""The self-test, on synthetic shapes. It drives the Logic and the real widgets, with or without a main window."""
+
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
+
+from anatsim.errors import Cancelled, InputError
+from anatsim.scene import means, shapes
+from anatsim.shape.meshes import read_mesh
+from anatsim.shape.population import RAS_TO_LPS
+from anatsim.shape.synthetic import synthetic_populations, write_populations
+
+_SUBJECTS = 8
+
+
+class ShapeSimilarityTest(ScriptedLoadableModuleTest):
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear()
+        self.folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.folder, ignore_errors=True)
+        self.panel = slicer.util.getModuleWidget("ShapeSimilarity")
+        self.panel.enter()
+        self.ui, self.logic = self.panel.ui, self.panel.logic
+
+    def runTest(self) -> None:
+        for name in filter(lambda name: name.startswith("test_"), dir(self)):
+            self.setUp()
+            getattr(self, name)()
+            self.doCleanups()
+
+    def press(self, button: Any) -> Any:
+        earlier = self.logic.job
+        button.click()
+        self.assertIsNot(self.logic.job, earlier, f"{button.text} started nothing")
+        return self.logic.job.wait()
+
+    def files(self) -> list[Path]:
+        """The sample shapes as folders of files."""
+        return write_populations(synthetic_populations(_SUBJECTS), self.folder)
+
+    def points(self, model: int) -> np.ndarray:
+        return slicer.util.arrayFromModelPoints(means.mean_nodes(self.logic.nodes)[model]) * RAS_TO_LPS
+
+    def census(self) -> Counter[str]:
+        return Counter(node.GetClassName() for node in slicer.mrmlScene.GetNodes())
+
+    def test_the_panel_gives_the_numbers_of_the_command_and_leaves_no_strays(self) -> None:
+        self.assertFalse(self.ui.compareButton.enabled)
+        folders = self.logic.makeSampleShapes(_SUBJECTS)
+        self.ui.modelsList.setCurrentRow(2)
+        self.ui.removeButton.click()
+        self.ui.modesBox.value = 2
+        record = self.press(self.ui.compareButton)
+        command = self.logic.run(self.logic.worker("shape", "compare", *self.files()[:2], "--modes", 2))
+        (pair,), (expected,) = record["pairs"], command["pairs"]
+        for field in ("overlap", "floor", "equivalent_noise"):
+            self.assertAlmostEqual(pair[field], expected[field], places=9)
+        self.assertEqual(self.ui.sentenceLabel.text, expected["sentence"])
+        self.assertEqual(self.ui.pairsTable.item(0, 3).text(), f"{expected['overlap']:.3g}")
+        self.assertEqual(len(self.panel.results.sliders), 2)
+        distances = slicer.util.arrayFromModelPointData(means.mean_nodes(self.logic.nodes)[1], "MeanDistance")
+        np.testing.assert_allclose(distances, np.linalg.norm(self.points(0) - self.points(1), axis=1), atol=1e-9)
+
+        before = self.census()
+        for row in range(self.ui.plotBox.count):
+            self.ui.plotBox.currentIndex = row
+            self.ui.plotBox.activated(row)
+            self.assertEqual(self.logic.shown()["plot"], self.ui.plotBox.itemData(row))
+        self.assertEqual(self.logic.nodes.find("plot").GetNumberOfPlotSeriesNodes(), 2)  # the pair, and the floor used
+        self.assertEqual(self.logic.makeSampleShapes(_SUBJECTS), folders)
+        self.logic.compare(*folders[:2], modes=2)
+        self.assertEqual(self.census(), before)
+
+    def test_a_saved_scene_keeps_its_list_results_and_sliders(self) -> None:
+        folders = self.logic.makeSampleShapes(_SUBJECTS)
+        slicer.mrmlScene.GetSubjectHierarchyNode().SetItemName(folders[1], "Fälle & <b>controls</b>")
+        record = self.logic.compare(*folders)
+        extremes = record["models"][2]["files"]["extremes"]
+        self.ui.pairsTable.selectRow(2)
+        self.panel.results.sliders[1].value = 2.5
+        np.testing.assert_allclose(self.points(2), read_mesh(extremes[1]["plus"]).points, atol=1e-9)
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        self.assertEqual((self.logic.result(), self.ui.modelsList.count), ({}, 0))
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+
+        self.assertEqual(self.logic.result(), record)
+        self.assertEqual(self.ui.sentenceLabel.text, record["pairs"][2]["sentence"])
+        self.assertEqual([slider.value for slider in self.panel.results.sliders], [0, 2.5, 0])
+        self.panel.results.sliders[1].value = 0
+        self.panel.results.sliders[0].value = -2.5
+        np.testing.assert_allclose(self.points(2), read_mesh(extremes[0]["minus"]).points, atol=1e-4)
+        exported = self.logic.export(self.folder)
+        self.assertEqual(exported, self.folder / "shape-results")
+        self.assertEqual(len(list(exported.glob("meshes/*-mode?-*.vtk"))), 3 * 3 * 2)
+        self.assertTrue((exported / "pairs.csv").is_file() and (exported / "report.html").is_file())
+        before = self.census()
+        again = self.press(self.ui.compareButton)
+        self.assertAlmostEqual(again["pairs"][2]["overlap"], record["pairs"][2]["overlap"], places=5)
+        self.assertEqual(self.census()["vtkMRMLModelNode"], before["vtkMRMLModelNode"])
+
+    def test_a_training_shape_under_a_transform_projects_onto_itself(self) -> None:
+        node = slicer.util.loadModel(str(self.files()[0] / "synthetic-003.vtk"))
+        motion = vtk.vtkTransform()
+        motion.RotateZ(40)
+        motion.Translate(5, 60, 7)
+        transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+        transform.SetAndObserveTransformToParent(motion)
+        node.SetAndObserveTransformNodeID(transform.GetID())
+        self.logic.addModels(self.folder / "synthetic-careful")
+        self.ui.newShapeSelector.setCurrentNode(node)
+        record = self.press(self.ui.projectButton)
+        self.assertLess(record["projections"][0]["residual"], 1e-3)
+        np.testing.assert_allclose(record["projections"][0]["scores"][:2], record["training"][2]["scores"], atol=1e-4)
+        shown = [motion.TransformPoint(point) for point in slicer.util.arrayFromModelPoints(node)]
+        projected = slicer.util.arrayFromModelPoints(self.logic.nodes.find("projection"))
+        np.testing.assert_allclose(projected, shown, atol=1e-2)
+
+        (quality,) = self.press(self.ui.qualityButton)
+        chart = self.logic.showPlot("compactness")
+        drawn = slicer.util.arrayFromTableColumn(chart.GetPlotSeriesNode().GetTableNode(), "y")
+        self.assertEqual(drawn.tolist(), [row["compactness"] for row in quality["measures"]])
+        self.assertEqual(self.logic.showTable("quality").GetNumberOfRows(), len(drawn))
+
+    def test_one_button_makes_and_compares_three_models_of_segmentations(self) -> None:
+        folder = self.logic.makeSampleSegmentations(5)
+        shapes.children(slicer.mrmlScene, folder, ["vtkMRMLSegmentationNode"])[4].GetSegmentation().RemoveAllSegments()
+        self.panel.refresh()
+        self.ui.pointsBox.value = 300
+        self.ui.meshesEdit.currentPath = str(self.folder)
+        record = self.press(self.ui.makeButton)
+        self.assertEqual(self.logic.models(), [str(self.folder / method) for method in ("ffd", "warp", "mesh")])
+        self.assertIn("synthetic-005 is left out", self.ui.meshesWarningsLabel.text)
+        self.assertEqual((self.ui.pairsTable.rowCount, record["points"]), (3, 300))
+        truth = synthetic_populations(5)[0].points[1]
+        for method in self.logic.models():
+            mesh = read_mesh(Path(method, "synthetic-002.vtk")).points
+            np.testing.assert_allclose([mesh.min(0), mesh.max(0)], [truth.min(0), truth.max(0)], atol=2.5)
+
+    def test_bad_input_and_cancel_leave_the_scene_as_it_was(self) -> None:
+        first, second, _third = self.files()
+        before = self.census()
+        with self.assertRaisesRegex(InputError, "nowhere: no such file"):
+            self.logic.compare(first, self.folder / "nowhere")
+        self.logic.setModels([first, second])
+        self.ui.compareButton.click()
+        self.assertFalse(self.ui.compareButton.enabled)
+        while self.logic.busy and self.logic.job.process is None:
+            slicer.app.processEvents()
+        self.panel.progress.cancel_button.click()
+        self.assertRaises(Cancelled, self.logic.job.wait)
+        self.assertTrue(self.ui.compareButton.enabled)
+        self.assertEqual((self.logic.result(), self.census()), ({}, before))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 
 from anatsim.host.widgets import register_layout, use_layout
@@ -25,6 +26,7 @@ def _description(lower: str) -> str:
 def register() -> None:
     for lower, number in _LAYOUTS.items():
         register_layout(number, _description(lower))
+    slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, lambda *_: qt.QTimer.singleShot(0, _unclip))
 
 
 def showChart(chart: Any) -> None:
@@ -71,6 +73,13 @@ def hide(nodes: Iterable[Any]) -> None:
     if slicer.app.layoutManager():
         for node in nodes:
             node.SetDisplayVisibility(False)
+
+
+def _unclip() -> None:
+    """A saved scene has the camera's place but not its clipping range, which may then cut everything away."""
+    view = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLViewNode")
+    if view and (camera := slicer.modules.cameras.logic().GetViewActiveCameraNode(view)):
+        camera.ResetClippingRange()
 
 
 def _open(lower: str) -> Any:

@@ -48,10 +48,10 @@ def leave_out_chart(nodes: Owned, record: Record, model: int) -> Any:
 
 def sweep_chart(nodes: Owned, record: Record, setting: str) -> Any:
     """Each pair's overlap against "modes" or against "floor"."""
-    series = [
-        Series(f"{pair['a']} and {pair['b']}", *_columns(pair[f"by_{setting}"], setting, "overlap"), marker="circle")
-        for pair in record["pairs"]
-    ]
+    series = []
+    for pair in record["pairs"]:
+        x, y = _columns(pair[f"by_{setting}"], setting, "overlap")
+        series.append(Series(f"{pair['a']} and {pair['b']}", x, y, marker="circle"))
     series.append(Series("used", [record[setting]] * 2, [0, 1], "dash", colour=_GREY))
     if setting == "modes":
         return _overlap_chart(nodes, f"Overlap at a floor of {record['floor']:.4g} mm²", "modes kept", series)

@@ -159,7 +159,8 @@ def _frames(scene: Any, sequence: Any, nodes: list[Any]) -> list[Member]:
     browser = next((browser for browser in browsers if browser.GetProxyNode(sequence)), None)
     chain = parents(browser.GetProxyNode(sequence)) if browser else []
     moving = [browser and browser.GetSequenceNode(transform) for transform in chain]
-    named = len({node.GetName() for node in nodes}) == len(nodes)
+    names = subject_names(scene, nodes)
+    named = len(set(names)) == len(names)
     frames = []
     for number, node in enumerate(nodes):
         value = sequence.GetNthIndexValue(number)
@@ -167,7 +168,7 @@ def _frames(scene: Any, sequence: Any, nodes: list[Any]) -> list[Member]:
             (steps and steps.GetDataNodeAtValue(value, False)) or transform
             for transform, steps in zip(chain, moving, strict=True)
         ]
-        frames.append(Member(node.GetName() if named else value, node, transforms))
+        frames.append(Member(names[number] if named else value, node, transforms))
     return frames
 
 

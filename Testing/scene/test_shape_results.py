@@ -1,0 +1,110 @@
+"""The results of the shape commands in a real MRML scene."""
+
+import itertools
+
+import numpy as np
+import pytest
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from anatsim import shape
+from anatsim.report.shape import write_comparison
+from anatsim.scene import means, shape_plots, shape_tables
+from anatsim.scene.owned import Owned
+from anatsim.scene.pair import bounds_of
+from anatsim.shape.synthetic import synthetic_populations
+
+FLIP = [-1, -1, 1]
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    comparison = shape.compare(*synthetic_populations(12, 60))
+    return comparison, write_comparison(comparison, tmp_path_factory.mktemp("results"))
+
+
+@pytest.fixture
+def owned(scene):
+    return Owned(scene, "Test")
+
+
+def points_of(node):
+    return vtk_to_numpy(node.GetPolyData().GetPoints().GetData())
+
+
+def series_of(chart):
+    nodes = map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))
+    return {
+        node.GetName(): [vtk_to_numpy(node.GetTableNode().GetTable().GetColumnByName(axis)) for axis in "xy"]
+        for node in nodes
+    }
+
+
+def test_scores_move_each_mean_along_its_own_modes_in_ras(owned, compared):
+    comparison, record = compared
+    means.add_means(owned, record)
+    for scores in ([2.5, 0, -1], [0, 1], []):
+        means.set_scores(owned, scores)
+        for number, node in means.mean_nodes(owned).items():
+            np.testing.assert_allclose(points_of(node) * FLIP, comparison.models[number].instance(scores), atol=1e-9)
+
+
+def test_the_means_stay_apart_at_the_end_of_any_slider(owned, compared):
+    means.add_means(owned, compared[1])
+    for scores in [*2.5 * np.eye(3), *-2.5 * np.eye(3)]:
+        means.set_scores(owned, scores)
+        for a, b in itertools.combinations(map(bounds_of, means.mean_nodes(owned).values()), 2):
+            assert ((a[:, 1] < b[:, 0]) | (b[:, 1] < a[:, 0])).any()
+
+
+def test_only_the_chosen_pair_is_coloured_and_one_legend_shows(scene, owned, compared):
+    comparison, record = compared
+    means.add_means(owned, record)
+    means.colour_pair(owned, record, record["pairs"][0], "MeanDistance")
+    means.colour_pair(owned, record, record["pairs"][2], "VarianceDifference")
+    first, second, third = means.mean_nodes(owned).values()
+    expected = np.diff([model.population().points.var(axis=0, ddof=1).sum(1) for model in comparison.models], axis=0)[1]
+    assert not first.GetDisplayNode().GetScalarVisibility()
+    for node in (second, third):
+        display = node.GetDisplayNode()
+        shown = node.GetPolyData().GetPointData().GetArray(display.GetActiveScalarName())
+        np.testing.assert_allclose(vtk_to_numpy(shown), expected, atol=1e-9)
+        np.testing.assert_allclose(display.GetScalarRange(), np.abs(expected).max() * np.array([-1, 1]))
+    legends = [node for node in scene.GetNodes() if node.IsA("vtkMRMLColorLegendDisplayNode")]
+    assert [legend.GetDisplayableNode() for legend in legends if legend.GetVisibility()] == [second]
+    means.add_means(owned, record)
+    assert not scene.GetNumberOfNodesByClass("vtkMRMLColorLegendDisplayNode")
+
+
+def test_landmarks_are_balls_that_follow_their_points(owned, tmp_path):
+    landmarks = [shape.Population(own.names, own.points, name=own.name) for own in synthetic_populations(6, 20)[:2]]
+    comparison = shape.compare(*landmarks)
+    means.add_means(owned, write_comparison(comparison, tmp_path))
+    means.set_scores(owned, [2])
+    balls = points_of(means.mean_nodes(owned)[1]).reshape(20, -1, 3) * FLIP
+    radii = np.linalg.norm(balls - comparison.models[1].instance([2])[:, None], axis=2)
+    assert 0 < radii.min() == pytest.approx(radii.max())
+
+
+@pytest.mark.parametrize("in_spacings", [False, True])
+def test_each_mark_lies_on_its_own_models_noise_curve(owned, compared, in_spacings):
+    series = series_of(shape_plots.noise_chart(owned, compared[1], 1, in_spacings))
+    curve = next(points for name, points in series.items() if name.endswith("(used)"))
+    marks = [points for name, points in series.items() if name.startswith("synthetic")]
+    assert [y[1] for _, y in marks] == [compared[0].pairs[row].overlap for row in (0, 2)]
+    for x, y in marks:
+        assert np.interp(x[1], *curve) == pytest.approx(y[1], abs=0.02)
+
+
+@pytest.mark.parametrize("setting", ["modes", "floor"])
+def test_a_sweep_passes_through_the_reported_overlap(owned, compared, setting):
+    *curves, used = series_of(shape_plots.sweep_chart(owned, compared[1], setting)).values()
+    assert [np.interp(used[0][0], *curve) for curve in curves] == pytest.approx([p.overlap for p in compared[0].pairs])
+
+
+def test_the_table_of_pairs_shows_the_floor_beside_each_overlap(compared):
+    comparison, record = compared
+    table = shape_tables.pairs_table(record)
+    rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    assert [(row["B"], row["Overlap"], row["Floor (mm²)"], row["p"]) for row in rows] == [
+        (pair.b, pair.overlap, comparison.floor, pair.test.p_value) for pair in comparison.pairs
+    ]
