@@ -1,6 +1,7 @@
 """From what the user chose to files for the worker, and the folders that the worker writes to."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -111,7 +112,8 @@ def labelMapFiles(sources: Sequence[Any], folder: Path) -> Steps[list[str]]:
     paths = [source for source in sources if isinstance(source, str)]
     nodes = [source for source in sources if not isinstance(source, str)]
     folder.mkdir()
-    for done, stem in enumerate(shapes.file_stems([node.GetName() for node in nodes])):
+    names = [re.sub(r"(?i)(\.(seg|nii|gz|nrrd|mha))+$", "", node.GetName()) for node in nodes]
+    for done, stem in enumerate(shapes.file_stems(names)):
         yield Stage(_("Reading the segmentations"), done, len(nodes))
         paths.append(str(folder / f"{stem}.seg.nrrd"))
         save_segmentation(nodes[done], Path(paths[-1]))

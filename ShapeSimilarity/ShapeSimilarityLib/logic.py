@@ -1,6 +1,7 @@
 """Everything that the panel does. Calls marked @job block, or with `wait=False` return a Job."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -116,6 +117,8 @@ class ShapeSimilarityLogic(Logic):
             others = yield from inputs.labelMapFiles(mirrored, Path(scratch, "mirror"))
             words += [f"--mirror={path}" for path in others]
             record = yield from self.worker("shape", "correspond", *(paths or others), *words, "-o", folder)
+        copies = re.compile(re.escape(scratch) + r".*?\.seg\.nrrd: ")  # which the user never saw
+        record["warnings"] = [copies.sub(_("Its segmentation: "), warning) for warning in record["warnings"]]
         made = list(record["folders"].values())
         source = [own if isinstance(own, str) else own.GetName() for own in plain]
         if (earlier := self.result("meshes")).get("source") == source:

@@ -94,13 +94,14 @@ def scores_chart(nodes: Owned, record: Record) -> Any:
 
 
 def _floor_curves(calibration: Record, curve: str, step: str) -> list[Series]:
-    series, blues = [], iter(_BLUES)
+    series: list[Series] = []
+    blues = iter(_BLUES)
     for floor in sorted(calibration["floors"]):
         if rows := [row for row in calibration[curve] if row["floor"] == floor]:
             x, y, low, high = _columns(rows, step, "overlap", "low", "high")
             if floor == calibration["floor"]:
+                series.insert(0, _band("range of repeats (used floor)", x, low, high, _GREY))
                 series.append(Series(f"floor {floor:.4g} mm² (used)", x, y, colour=_BLACK))
-                series.append(_band("range of the repeats", x, low, high, _GREY))
             else:
                 series.append(Series(f"floor {floor:.4g} mm²", x, y, colour=next(blues, _GREY)))
     return series
