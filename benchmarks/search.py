@@ -1,4 +1,4 @@
-"""Cells against pynndescent, on warped heads. Only other people's rows count, since a head's own warps are easy to find.
+"""Cells against pynndescent, on warped heads. Only other people count: a head's own warps are easy to find.
 
 Usage: python benchmarks/search.py FOLDER, with the folder of benchmarks/library.py.
 """

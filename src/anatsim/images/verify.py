@@ -19,6 +19,9 @@ MIN_AFFINE_MATCHES = 30
 MIN_SHARPNESS = 0.45
 """Of the matches within NEAR_MISS, those within TOLERANCE. Strangers' anatomy corresponds too, but loosely."""
 
+MIN_LEAD = 14
+"""Fewer matches will do if they outnumber the near misses by this many, as where two scans overlap little."""
+
 SURE_SHARE = 0.2
 """Putting strangers on one template makes up to a sixth of their keypoints agree."""
 
@@ -121,11 +124,11 @@ def _weigh(a: Features, b: Features, spacing: float) -> tuple[Evidence, Matches]
     fewer = max(1, min(*map(len, keypoints), align.MAX_ROWS // 3))
     count = len(inliers)
     error = float(np.median(inliers.errors(transform))) if count else 0.0
+    near = len(within(transform, NEAR_MISS))
+    sharp = count >= max(MIN_MATCHES, MIN_SHARPNESS * near) or count - (near - count) >= MIN_LEAD
     if error < SAME_IMAGE_ERROR * spacing and count >= max(4, 0.9 * max(map(len, keypoints))):
         verdict = SAME_IMAGE  # however few keypoints it has
-    elif count >= max(MIN_MATCHES, MIN_SHARPNESS * len(within(transform, NEAR_MISS))) and (
-        count >= SURE_SHARE * fewer or not _explained_otherwise(inliers, keypoints, transform, spacing)
-    ):
+    elif sharp and (count >= SURE_SHARE * fewer or not _explained_otherwise(inliers, keypoints, transform, spacing)):
         verdict = SAME_IMAGE if error < SAME_IMAGE_ERROR * spacing else SAME_PERSON
     elif count >= MIN_AFFINE_MATCHES or loose_count >= max(2 * MIN_MATCHES, ALIKE_SHARE * fewer):
         verdict = ALIKE
