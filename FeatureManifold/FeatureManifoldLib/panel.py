@@ -66,8 +66,13 @@ class FeatureManifoldWidget(Panel):
             (ui.reportButton, lambda: self._after(self.logic.writeReport(wait=False), open_file)),
         ]:
             self.onClick(button, action)
+        if layouts := slicer.app.layoutManager():
+            layouts.connect("layoutChanged(int)", self._watchGraph)
+            self._watchGraph()
 
     def cleanup(self) -> None:
+        if layouts := slicer.app.layoutManager():
+            layouts.disconnect("layoutChanged(int)", self._watchGraph)
         if self._plotView:
             self._plotView.disconnect(_SELECTED, self._onPointsSelected)
         super().cleanup()
@@ -76,9 +81,6 @@ class FeatureManifoldWidget(Panel):
         self._refreshSettings()
         self._refreshResults()
         self._refreshButtons()
-        if self._plotView is None and (view := views.plotView()):
-            self._plotView = view
-            view.connect(_SELECTED, self._onPointsSelected)
 
     def jobEnded(self, job: Job) -> None:
         then, waiting, self._then, self._waiting = self._then, self._waiting, None, None
@@ -235,6 +237,12 @@ class FeatureManifoldWidget(Panel):
     def _explainSkip(self, row: int) -> None:
         self.ui.skipLabel.text = self.skipped.table.rows[row][0]
 
+    def _watchGraph(self, _layout: int = 0) -> None:
+        """The graph's view is made when our layout is first shown."""
+        if not self._plotView and (view := views.plotView()):
+            self._plotView = view
+            view.connect(_SELECTED, self._onPointsSelected)
+
     def _onPointsSelected(self, seriesIDs: Any, selections: Any) -> None:
         last = seriesIDs.GetNumberOfValues() - 1
         series = slicer.mrmlScene.GetNodeByID(seriesIDs.GetValue(last)) if last >= 0 else None
@@ -256,9 +264,11 @@ class FeatureManifoldWidget(Panel):
         chooser.dialog.deleteLater()
 
     def _mark(self, review: str) -> None:
-        if finding := self._finding():
-            job = self.logic.mark(finding.name, review, wait=False)
-            self._after(job, lambda _result: review == "open" or self._waiting or self.findings.step(1))
+        if (row := self.findings.current) is not None:
+            job = self.logic.mark(self._findings[row].name, review, wait=False)
+            self._after(
+                job, lambda _result: review != "open" and self.findings.current == row and self.findings.step(1)
+            )
 
     def _remove(self) -> None:
         scans = [self.scans.table.rows[row][0] for row in self.scans.selected]

@@ -48,7 +48,7 @@ class TableView:
         self.view = view
         self._onChosen = onChosen
         self._filter = ""
-        self._quiet = False
+        self._quiet = self._justChosen = False
         self._model = _Model(view)
         view.setModel(self._model)
         view.selectionBehavior = qt.QAbstractItemView.SelectRows
@@ -66,6 +66,7 @@ class TableView:
         header.setSortIndicatorShown(True)
         header.connect("sortIndicatorChanged(int,Qt::SortOrder)", lambda *_: self._arrange(self.current))
         view.selectionModel().connect("currentRowChanged(QModelIndex,QModelIndex)", self._onCurrentChanged)
+        view.connect("pressed(QModelIndex)", self._onPressed)
 
     @property
     def table(self) -> Table:
@@ -122,4 +123,11 @@ class TableView:
 
     def _onCurrentChanged(self, index: Any, _previous: Any) -> None:
         if index.isValid() and not self._quiet:
+            self._justChosen = True
+            qt.QTimer.singleShot(0, lambda: setattr(self, "_justChosen", False))
+            self._onChosen(self._model.order[index.row()])
+
+    def _onPressed(self, index: Any) -> None:
+        """A click on the current row opens it again, as something else may be shown by now."""
+        if not self._justChosen:
             self._onChosen(self._model.order[index.row()])

@@ -91,7 +91,7 @@ class Logic(ScriptedLoadableModuleLogic):
         """Start a job. Returns its result if `wait`, and otherwise the Job."""
         if self.busy:
             raise InputError(_("Another job is still running. Wait for it, or cancel it."))
-        self.job = started = Job(steps, wait, self.onJobChanged)
+        self.job = started = Job(steps, wait, lambda changed: self.onJobChanged(changed))
         self.onJobChanged(started)
         return started.wait() if wait else started
 
@@ -129,7 +129,7 @@ class Logic(ScriptedLoadableModuleLogic):
             raise WorkerError(message.format(line=line))
         question = _(
             "This module needs some Python packages that Slicer lacks, such as numba and scikit-learn. Download them "
-            "now (about 150 MB)?\n\nSlicer's own packages stay as they are. The new ones go in:\n{folder}"
+            "now? They take about 300 MB.\n\nSlicer's own packages stay as they are. The new ones go in:\n{folder}"
         ).format(folder=packages.folder())
         if not slicer.util.confirmOkCancelDisplay(question, _("Install Python packages"), textFormat=qt.Qt.PlainText):
             raise Cancelled(_("Nothing was installed."))
@@ -200,6 +200,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._bind(None)
 
     def cleanup(self) -> None:
+        self.logic.onJobChanged = lambda job: None  # the widgets are about to go
         self.logic.cancel()
         self._bind(None)
         self.removeObservers()

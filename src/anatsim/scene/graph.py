@@ -22,7 +22,7 @@ _KINDS = {
     "same-person": "Same person",
     "relatives": "Undecided: relatives",
     "alike": "Undecided: alike",
-    "not-comparable": "Undecided: not comparable",
+    "not-comparable": "Undecided: no evidence",
 }
 
 

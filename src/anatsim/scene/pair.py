@@ -34,6 +34,7 @@ def keypoints_node(nodes: Owned, side: str, scan: dict[str, Any]) -> Any:
     glyphs.SetInputData(centres)
     glyphs.SetSourceConnection(sphere.GetOutputPort())
     glyphs.Update()
+    glyphs.GetOutput().GetPointData().SetScalars(None)
 
     node = nodes.node(f"pair/{side}/keypoints", "vtkMRMLModelNode", f"Keypoints {side.upper()}")
     node.SetAndObservePolyData(glyphs.GetOutput())
