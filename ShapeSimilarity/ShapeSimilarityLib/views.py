@@ -14,7 +14,7 @@ from anatsim.scene.pair import bounds_of
 _PLOT, _TABLE = "vtkMRMLPlotViewNode", "vtkMRMLTableViewNode"
 _TAG = "ShapeSimilarity"
 _LAYOUTS = {_PLOT: 7311, _TABLE: 7312}
-_LEGEND_SHARE = 0.09
+_LEGEND_SHARE = 0.12
 
 
 def _description(lower: str) -> str:

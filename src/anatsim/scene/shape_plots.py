@@ -81,8 +81,8 @@ def training_scores(model: ShapeModel) -> list[Record]:
 
 def scores_chart(nodes: Owned, record: Record) -> Any:
     """Projected shapes among the record's `training` shapes, which are from `training_scores`."""
-    count = min(2, record["modes"])
-    series = []
+    count, angles = min(2, record["modes"]), np.linspace(0, 2 * np.pi, 73)
+    series = [Series("2 SD from the mean", 2 * np.cos(angles), 2 * np.sin(angles), "dash", colour=_GREY)]
     for name, shapes, colour in [
         ("training shapes", record["training"], _GREY),
         ("projected", record["projections"], PALETTE[1]),
@@ -124,9 +124,10 @@ def _overlap_chart(nodes: Owned, title: str, x_title: str, series: list[Series],
 
 def _chart(nodes: Owned, title: str, axes: tuple[str, str], series: list[Series], log_x: bool = False) -> Any:
     """The ranges are set here, to leave room on the right for the legend, which cannot be moved."""
+    series = series or [Series("too few shapes", [0, 1], [0, 1], "none")]  # an empty chart is drawn black
     chart = chart_node(nodes, "plot", title, axes, series, log_x)
     chart.SetLegendVisibility(True)
-    x, y = (np.concatenate([getattr(one, axis) for one in series] or [[0, 1]]) for axis in "xy")
+    x, y = (np.concatenate([getattr(one, axis) for one in series]) for axis in "xy")
     left, right, bottom, top = np.nanmin(x), np.nanmax(x), np.nanmin(y), np.nanmax(y)
     width, margin = right - left or 1, 0.06 * (top - bottom) or 1
     chart.SetXAxisRangeAuto(False)
