@@ -6,7 +6,7 @@ from scan_builders import jumbled, library_of, put, random_features, rescan
 from scipy.spatial.distance import cdist, pdist
 
 from anatsim.images import cells, index, read_key
-from anatsim.images.graph import Edge, jaccard_graph, neighbour_graph
+from anatsim.images.graph import Edge, distances_from, jaccard_graph, neighbour_graph
 from anatsim.images.library import Image
 from anatsim.images.manifold import embed, geodesics
 from anatsim.images.nearest import IDENTICAL, mutual
@@ -77,6 +77,13 @@ def test_the_distance_is_symmetric_bounded_and_zero_between_copies(sizes, copies
     assert np.array_equal(table, table.T)
     assert table.min() >= 0 and table.max() <= 1
     assert np.all(table[:copies, :copies][~np.eye(copies, dtype=bool)] == 0)
+
+
+@given(st.integers(0, 4), st.integers(0, 99))
+def test_one_images_distances_are_its_row_of_the_graph(place, seed):
+    sets = [random_features(seed + i, 200).descriptors for i in (0, 1, 2, 3, 0)]
+    found = {image.id: distance for image, distance in distances_from(indexed(sets), place).items()}
+    assert found == {i: distance for i, distance in enumerate(distances(sets)[place]) if distance < 1}
 
 
 def test_two_strangers_alone_are_not_at_distance_zero():

@@ -69,18 +69,32 @@ def neighbour_graph(library: Library, progress: Progress = silent) -> Graph:
 
 def jaccard_graph(index: Index) -> Graph:
     """The similarity of every two images that share a nearest descriptor."""
-    descriptor = np.unique(index.rows.hashes, return_inverse=True)[1].astype(np.int32)
-    shape = (len(descriptor), len(index.images))
-    matched = index.nearest.rows >= 0
-    holds = _membership(descriptor, index.rows.owners, shape)
-    hits = _membership(descriptor[index.nearest.rows[matched]], index.rows.owners[matched], shape)
-    votes = hits.T @ holds
+    return _graph_over(index, np.ones(len(index.rows), bool))
+
+
+def distances_from(index: Index, place: int) -> dict[Image, float]:
+    """One image's distance to each that it has anything in common with, nearest first, without the whole graph."""
+    own = slice(*index.starts[place : place + 2])
+    short = (index.rows.hashes >> np.uint64(42)).astype(np.int32)  # a few rows too many do no harm
+    concerned = np.isin(short, np.concatenate([short[own], short[index.nearest.rows[own]]]), kind="table")
+    others, distances = _graph_over(index, concerned).neighbours(place, len(index.images))
+    return {index.images[other]: float(distance) for other, distance in zip(others, distances, strict=True)}
+
+
+def _graph_over(index: Index, counted: np.ndarray) -> Graph:
+    """The graph in which only hits on the `counted` rows count."""
+    hashes, owners, nearest = index.rows.hashes, index.rows.owners, index.nearest.rows
+    descriptor = np.zeros(len(hashes), np.int32)
+    distinct, descriptor[counted] = np.unique(hashes[counted], return_inverse=True)
+    shape = (len(distinct), len(index.images))
+    voters = (nearest >= 0) & counted[nearest]
+    holds = _membership(descriptor[counted], owners[counted], shape)
+    votes = _membership(descriptor[nearest[voters]], owners[voters], shape).T @ holds
     common = ((votes + votes.T) / 2).tocoo()
     apart = common.row != common.col
     a, b, shared = common.row[apart], common.col[apart], common.data[apart]
-    sizes = np.bincount(holds.indices)
-    similarity = sparse.csr_array((shared / (sizes[a] + sizes[b] - shared), (a, b)), shape=common.shape)
-    return Graph(index, similarity)
+    sizes = np.array([1 + np.count_nonzero(np.diff(np.sort(own))) for own in np.split(hashes, index.starts[1:-1])])
+    return Graph(index, sparse.csr_array((shared / (sizes[a] + sizes[b] - shared), (a, b)), shape=common.shape))
 
 
 def _membership(descriptors: np.ndarray, images: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from anatsim.images import index as indexing
 from anatsim.images import pool
 from anatsim.images.features import Features
-from anatsim.images.graph import NEIGHBOURS, jaccard_graph
+from anatsim.images.graph import NEIGHBOURS, distances_from
 from anatsim.images.library import Image, Library
 from anatsim.images.pairs import outside_candidates
 from anatsim.images.verify import Evidence, verify_either_way
@@ -31,8 +31,7 @@ def query_library(
     rows = features.rotated()
     guest = Image(0, "", "", "", "", "", len(features), False, {})
     index = indexing.with_guest(indexing.update(library, progress, store=False), guest, rows.descriptors, progress)
-    graph, last = jaccard_graph(index), len(index.images) - 1
-    distance = {index.images[place]: float(value) for place, value in zip(*graph.neighbours(last, last), strict=True)}
+    distance = distances_from(index, len(index.images) - 1)
     evidence: dict[Image, Evidence] = {}
 
     def verify(images: list[Image], suspect_mirror: bool) -> None:
