@@ -43,7 +43,7 @@ def synthetic_audit(count):
     }
 
 
-def inside_slicer():
+def inside_slicer(file):
     import qt
     import slicer
 
@@ -59,15 +59,22 @@ def inside_slicer():
         factory = slicer.app.moduleManager().factoryManager()
         for module in MODULES:
             factory.registerModule(qt.QFileInfo(str(ROOT / module / f"{module}.py")))
-            factory.instantiateModule(module)
+        factory.loadModules(MODULES)
+        for module in MODULES:
             getattr(slicer.modules, f"{module}Instance")._register()
 
     def fill(record):
         panel.logic.showResult(record)
         panel.refresh()
 
+    def draw():
+        from FeatureManifoldLib.views import plotView
+
+        slicer.app.processEvents()
+        plotView().renderWindow().Render()
+        panel.ui.neighboursView.repaint()
+
     measure("start-up, both modules", load_modules)
-    slicer.app.moduleManager().factoryManager().loadModules(MODULES)
     measure("open FeatureManifold's panel", lambda: slicer.util.selectModule("FeatureManifold"))
     panel = slicer.util.getModuleWidget("FeatureManifold")
     panel.ui.tabs.setCurrentWidget(panel.ui.neighboursTab)
@@ -76,11 +83,10 @@ def inside_slicer():
     for count in SIZES:
         record = synthetic_audit(count)
         measure(f"{count:,} scans: fill the tables and the chart", lambda record=record: fill(record))
-        measure(f"{count:,} scans: draw them", slicer.util.forceRenderAllViews)
-        slicer.app.processEvents()
+        measure(f"{count:,} scans: draw them", draw)
     measure("sort their neighbours", lambda: panel.ui.neighboursView.horizontalHeader().setSortIndicator(0, 0))
     measure("filter their neighbours", lambda: panel.neighbours.filter("S0123"))
-    Path(sys.argv[1]).write_text(json.dumps(rows))
+    file.write_text(json.dumps(rows))
 
 
 def main():
@@ -97,6 +103,6 @@ def main():
 
 
 if hasattr(sys.modules.get("slicer"), "app"):
-    inside_slicer()
+    inside_slicer(Path(sys.argv[1]))
 else:
     main()

@@ -6,7 +6,6 @@ RESULTS gets the library, report.html and the tables. Running again reads only w
 """
 
 import argparse
-import sys
 import traceback
 from pathlib import Path
 
@@ -33,5 +32,5 @@ try:
     main()
 except Exception:  # without an exit, Slicer would wait for ever
     traceback.print_exc()
-    sys.exit(1)
-sys.exit(0)
+    raise SystemExit(1) from None
+raise SystemExit(0)

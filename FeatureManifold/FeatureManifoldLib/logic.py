@@ -99,12 +99,16 @@ class FeatureManifoldLogic(Logic):
     def remove(self, scans: Collection[int]) -> Steps[Record]:
         """Erase scans from the library of the latest result, and bring that up to date. Their own files stay."""
         record = self._requireResult()
-        yield from self.worker("images", "remove", record["library"], *scans)
+        left = yield from self.worker("images", "remove", record["library"], *scans)
         copies = sources.besideLibrary(record["library"], "volumes")
         for image in record["images"]:
             if image["id"] in scans and Path(image["source"]).is_relative_to(copies):
                 Path(image["source"]).unlink(missing_ok=True)
-        return (yield from self._again())
+        if left["images"]:
+            return (yield from self._again())
+        self._clearPair()
+        self.nodes.remove()
+        return left
 
     @job
     def exportGroups(self, path: Any) -> Steps[Path]:

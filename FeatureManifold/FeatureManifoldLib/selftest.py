@@ -111,6 +111,8 @@ class FeatureManifoldTest(ScriptedLoadableModuleTest):
         self.ui.scansFilter.text = ""
         self.assertEqual([row[1] for row in self.panel.scans.table.rows], ["B"])
         self.assertEqual(self.logic.nodes.all("pair"), {})
+        self.logic.remove([self.panel.scans.table.rows[0][0]])
+        self.assertEqual((self.logic.nodes.all(), self.panel.scans.table.rows), ({}, []))
 
     def test_keypoints_sit_on_a_tilted_series_as_slicer_shows_it(self) -> None:
         from anatsim.images.phantoms import head

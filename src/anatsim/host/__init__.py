@@ -5,5 +5,5 @@ jobs      long work as a generator of steps, run without freezing the applicatio
 process   one child process: its progress, its errors, and stopping it
 launch    the first code that runs in that process
 packages  the private folder of the worker's packages
-widgets   the progress row, and showing text, tables and charts
+widgets   the progress row, and showing text, charts and layouts
 """

@@ -1,4 +1,4 @@
-"""The progress row, and showing text, tables and charts."""
+"""The progress row, and showing text, charts and layouts."""
 
 import html
 import logging
@@ -80,14 +80,6 @@ def show_chart(chart: Any) -> None:
     """Show a chart node, changing the layout if it has no plot view. Does nothing without a main window."""
     if slicer.app.layoutManager():
         slicer.modules.plots.logic().ShowChartInLayout(chart)
-
-
-def show_table(table: Any) -> None:
-    """Show a table node, changing the layout if it has no table view. Does nothing without a main window."""
-    if layouts := slicer.app.layoutManager():
-        layouts.setLayout(slicer.modules.tables.logic().GetLayoutWithTable(layouts.layout))
-        slicer.app.applicationLogic().GetSelectionNode().SetActiveTableID(table.GetID())
-        slicer.app.applicationLogic().PropagateTableSelection()
 
 
 def register_layout(number: int, description: str) -> None:
