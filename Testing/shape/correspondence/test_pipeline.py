@@ -174,3 +174,9 @@ def test_real_hippocampi_fit_closely_and_one_turned_end_for_end_gets_the_same_po
     assert all(fit.quality.dice > 0.9 and fit.quality.mean_distance < 0.5 for fit in result.fits)
     for meshes in result.points.values():
         assert np.linalg.norm(meshes[0] - meshes[3] @ END_FOR_END, axis=1).mean() < 0.3
+
+
+def test_thin_flaps_that_the_reference_lacks_are_reached_without_folding(data):
+    files = [data / f"shapes/hippocampus-labels/hippocampus_{number}.nii.gz" for number in (160, 164, 210)]
+    result = correspond(files, ["ffd", "mesh"], labels=[2], same_pose=True)
+    assert (result.reference, result.failures) == ("hippocampus_210", [])

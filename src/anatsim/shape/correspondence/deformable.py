@@ -1,6 +1,6 @@
 """Method `mesh`: a deformable surface, pulled to the boundary under smoothness and spacing forces.
 
-It deforms no space and reads no distance map. Lengths are in working voxels.
+It deforms no space, and its forces come from no distance map. Lengths are in working voxels.
 """
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
+from anatsim.shape.correspondence.quality import flipped
 from anatsim.shape.correspondence.surface import Surface, dot, unit
 from anatsim.shape.correspondence.template import Shape
 
@@ -20,7 +21,7 @@ FACING = 1.5
 
 
 def fit(reference: Shape, target: Shape) -> np.ndarray:
-    """The reference's points (n, 3) on the target. The surface starts stiff, and softens in stages.
+    """The reference's points (n, 3) on the target. The surface starts stiff, and softens as far as it stays unfolded.
 
     The internal forces act on the displacement. One resists its bending, and keeps the surface as smooth as the
     reference; the other resists its stretching, and keeps the points spaced as they are there.
@@ -32,7 +33,7 @@ def fit(reference: Shape, target: Shape) -> np.ndarray:
     tree = KDTree(np.hstack([boundary, FACING * normals]))
     adjacency = mesh.adjacency()
     laplacian = (sparse.diags_array(adjacency.sum(axis=1)) - adjacency) * (count / area / np.sqrt(3))
-    surface = mesh
+    surface, stages = mesh, []
     for reach in np.geomspace(np.sqrt(area) / 6, FINEST_REACH, STAGES):
         stiffness = SPACING * reach**2 * laplacian + reach**4 / 4 * laplacian @ laplacian
         solve = splu(sparse.csc_array(sparse.eye_array(count) + stiffness)).solve
@@ -42,7 +43,8 @@ def fit(reference: Shape, target: Shape) -> np.ndarray:
             ahead = mesh.at(surface.points + MOMENTUM * (surface.points - previous))
             pulled, previous = ahead.points + _pull(ahead, tree, boundary, normals), surface.points
             surface = mesh.at(mesh.points + solve(pulled - mesh.points))
-    return surface.points
+        stages.append(surface)
+    return next((stage for stage in reversed(stages) if not flipped(mesh, stage, target).any()), surface).points
 
 
 def _pull(surface: Surface, tree: KDTree, boundary: np.ndarray, normals: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Method `ffd`: B-spline free-form deformation of the distance maps, coarse to fine, with a bending penalty.
 
-The levels are solved here, on the voxels near the reference's surface: SimpleITK's B-spline registration has no
+The levels are solved here, on the voxels near either surface: SimpleITK's B-spline registration has no
 bending penalty, and pays for every control point at every sample. Lengths are in working voxels.
 """
 
@@ -25,7 +25,7 @@ MAX_SAMPLES = 20_000
 def fit(reference: Shape, target: Shape) -> np.ndarray:
     """The reference's points (n, 3) on the target. Each level halves the spacing and adds to the displacement."""
     shape, mesh = reference.distance.shape, reference.surface.points
-    band = np.flatnonzero(np.abs(reference.distance) < BAND)
+    band = np.flatnonzero(np.minimum(np.abs(reference.distance), np.abs(target.distance)) < BAND)
     chosen = np.sort(np.random.default_rng(0).permutation(band)[:MAX_SAMPLES])
     wanted = reference.distance.ravel()[chosen]
     samples = np.column_stack(np.unravel_index(chosen, shape)).astype(float)
