@@ -30,7 +30,7 @@ def isPath(source: object) -> bool:
 def defaultLibrary(sources: Sequence[Any], partial: bool, spacing: float | None) -> Path:
     """Each database or set of folders has a library of its own; so have the chosen series and the loaded volumes."""
     paths = sorted(Path(source).expanduser().resolve() for source in sources if isPath(source))
-    name = "loaded-volumes"
+    name = "loaded"
     if paths:
         first = paths[0].parent if paths[0].suffix == ".sql" else paths[0]
         digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()[:8]

@@ -7,12 +7,11 @@ import qt
 import slicer
 
 from anatsim.host.widgets import register_layout, use_layout
-from anatsim.scene.pair import bounds_of, centre_of
+from anatsim.scene.pair import COLOURS, bounds_of, centre_of
 
 LAYOUT = 7301
 _GROUP = 73
 _ORIENTATIONS = ("Axial", "Sagittal")
-_COLOURS = {"a": "#ffb000", "b": "#33ccff"}
 
 
 def _tag(name: str, side: str) -> str:
@@ -22,7 +21,7 @@ def _tag(name: str, side: str) -> str:
 def _view(kind: str, side: str, name: str, more: str = "") -> str:
     return f"""<item><view class="{kind}" singletontag="{_tag(name, side)}">{more}
         <property name="viewlabel" action="default">{side.upper()}</property>
-        <property name="viewcolor" action="default">{_COLOURS[side]}</property>
+        <property name="viewcolor" action="default">{qt.QColor.fromRgbF(*COLOURS[side]).name()}</property>
         <property name="viewgroup" action="default">{_GROUP}</property></view></item>"""
 
 
@@ -85,6 +84,7 @@ def showPair(scans: dict[str, Any], keypoints: dict[str, Any]) -> None:
         for node in slices:
             node.AddThreeDViewID(view.GetID())
         slices[-1].SetSliceVisible(scans[side] is not None)
+        view.SetLayoutColor(*COLOURS[side])  # closing a scene resets it
         _aim(view, centre, size)
     for node in layers:
         node.SetLinkedControl(True)

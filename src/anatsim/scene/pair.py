@@ -6,7 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkGlyph3D
+from vtkmodules.vtkFiltersCore import vtkGlyph3D, vtkReverseSense
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 from anatsim.scene.owned import Owned
@@ -65,6 +65,11 @@ def align(nodes: Owned, record: dict[str, Any], fixed: Any, moving: Any, keypoin
     transform.SetMatrixTransformToParent(vtk_matrix(matrix))
     if moving:  # a tilted CT already has a transform of its own
         (moving.GetParentTransformNode() or moving).SetAndObserveTransformNodeID(transform.GetID())
+    if np.linalg.det(matrix) < 0:  # a reflection turns the spheres inside out, and they would be drawn black
+        outward = vtkReverseSense()
+        outward.SetInputData(keypoints.GetPolyData())
+        outward.Update()
+        keypoints.SetAndObservePolyData(outward.GetOutput())
     keypoints.SetAndObserveTransformNodeID(transform.GetID())
     return transform
 
