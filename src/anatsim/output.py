@@ -46,7 +46,7 @@ class OutputFolder:
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         """Yield the path at which to write the file `name`, which may lie in a subfolder."""
-        with replacing(self.path / name, self._is_ours) as scratch:
+        with replacing(self.path / name, self.is_ours) as scratch:
             yield scratch
             checksum = _checksum(scratch)
             self._written.add(checksum)
@@ -62,10 +62,11 @@ class OutputFolder:
     def discard(self, pattern: str) -> None:
         """Delete the earlier results that match a glob pattern, so that none is mistaken for this run's."""
         for file in self.path.glob(pattern):
-            if file.is_file() and self._is_ours(file):
+            if file.is_file() and self.is_ours(file):
                 file.unlink()
 
-    def _is_ours(self, file: Path) -> bool:
+    def is_ours(self, file: Path) -> bool:
+        """Whether a file is an earlier result, unedited and no input."""
         return file.resolve() not in self._inputs and _checksum(file) in self._written
 
 

@@ -16,7 +16,7 @@ _FINGERPRINT = ".anatsim-correspondence"
 def check_output(folder: OutputFolder, methods: Sequence[str]) -> None:
     """Refuse a method's folder that holds a user's file, which would be read as one more subject."""
     for file in (file for method in methods for file in sorted(folder.path.glob(f"{method}/[!.]*"))):
-        if not (file.is_file() and folder._is_ours(file)):
+        if not (file.is_file() and folder.is_ours(file)):
             raise InputError(f"{file}: is in the way, and is not an earlier result. Move it, or choose another output.")
 
 
