@@ -9,6 +9,7 @@ from scan_builders import head, library_of, random_features, rescan, to_image
 from scipy.sparse.csgraph import floyd_warshall
 
 from anatsim.images import Library, add, phantoms
+from anatsim.images.sources import Found, find_sources
 
 ODD = "=<b>$x_/../ß"
 
@@ -56,6 +57,8 @@ def test_synthetic_relatives_are_found_and_every_file_is_written(cli, families, 
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     with open(tmp_path / "table.csv", encoding="utf-8") as table:
         assert f"'{ODD}" in [row["relation"] for row in csv.DictReader(table)]
+
+    assert find_sources([tmp_path]) == Found([], [])  # results kept among the scans are not taken for scans
 
     again = cli(*command)
     assert {str(path) for path in tmp_path.glob("density-*")} == {entry["path"] for entry in again["densities"]}

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scan_builders import head, save_head
+from scan_builders import head, random_features, save_head
 
-from anatsim.images import phantoms
+from anatsim.images import phantoms, write_key
 
 
 def test_the_demo_finds_what_its_synthetic_data_holds(cli, tmp_path):
@@ -140,3 +140,36 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(refused, tmp_path, argumen
 def test_help_imports_nothing_heavy():
     code = "import sys; from anatsim.cli import build_parser; build_parser(); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "cause"),
+    [
+        ("t.csv", "scan,subject\na,1\n", "--labels t.csv", "no header row"),
+        ("t.csv", "file,subject\n", "--labels t.csv", "no rows"),
+        ("t.csv", "file,fold\na,1\n", "--labels t.csv --split set", "Name one of: file, fold"),
+        ("t.csv", "", "--colour-by site", "Give --labels"),
+        ("t.csv", "subject_a,subject_b\na,b\n", "--relations t.csv", "line 2"),
+        ("report.html", "mine", "-o .", "not an earlier result"),
+        ("groups.csv", "mine", "-o .", "not an earlier result"),
+    ],
+)
+def test_a_bad_table_or_output_is_refused_before_any_work(refused, tmp_path, monkeypatch, name, text, options, cause):
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_text(text)
+    assert cause in refused("images", "audit", "library", ".", *options.split())
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: text}
+
+
+def test_a_second_audit_leaves_no_old_leaks_and_says_what_is_gone_or_empty(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "ab":
+        write_key(f"{name}.key", random_features(0))
+    Path("labels.csv").write_text("file,subject,split\na.key,1,train\nb.key,2,test\n")
+    first = cli("images", "audit", "library", ".", "--labels", "labels.csv", "-o", ".")
+    assert first["warnings"] == [] and Path("leaks.csv").exists()
+    Path("b.key").unlink()
+    Path("drive").mkdir()
+    empty, gone = cli("images", "audit", "library", ".", "drive", "-o", ".")["warnings"]
+    assert "drive: is empty" in empty and "were added: 2." in gone
+    assert not Path("leaks.csv").exists()

@@ -98,3 +98,13 @@ def test_relations_are_unordered_and_unknown_subjects_are_reported(labels, tmp_p
     path.write_text("subject_a,subject_b,relation\nA,B,MZ\nB,A,DZ\n")
     with pytest.raises(InputError, match="line 3"):
         read_relations(path, known)
+
+
+def test_a_misnamed_subject_column_is_reported(labels):
+    found = labels("PatientID,Subject ID\n007,A\n7,A\n")
+    assert found.subjects == {4: "007", 5: "7"}
+    assert "no column named subject" in found.warnings[-1]
+
+
+def test_a_missing_contrast_is_no_contrast_of_its_own(labels):
+    assert labels("PatientID,subject,contrast\n007,A,NA\n").cells == {4: {"patientid": "007", "subject": "A"}}

@@ -10,6 +10,7 @@ from scan_builders import head, library_of, put, random_features, rescan, save_h
 
 from anatsim import Cancelled, InputError
 from anatsim.images import Library, add, audit_library, extract, neighbour_graph, write_key
+from anatsim.images.phantoms import write_series
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/library-v1.anatsim"
 
@@ -130,3 +131,67 @@ def test_a_version_1_library_opens_whole(tmp_path):
         assert np.array_equal(library.features(images[0]).descriptors, random_features(0, 40).descriptors)
         (pair,) = audit_library(library, neighbour_graph(library)).pairs
         assert (pair.a, pair.b, pair.review) == (1, 2, "confirmed")
+
+
+def test_two_files_that_swap_names_swap_features(tmp_path):
+    a, b = (save_head(tmp_path / f"scans/{name}.nii.gz", name) for name in "ab")
+    with Library(tmp_path / "library", create=True) as library:
+        add(library, [a.parent])
+        digests = [image.digest for image in library.images()]
+        held = a.rename(tmp_path / "held")
+        b.rename(a)
+        held.rename(b)
+        assert add(library, [a.parent]).changed == [1, 2]
+        assert ([image.digest for image in library.images()], library.skipped()) == (digests[::-1], [])
+
+
+def test_a_series_that_is_edited_spread_or_moved_and_completed_is_not_its_own_duplicate(tmp_path):
+    scans = tmp_path / "scans"
+    series = {name: write_series(head(name), scans / name, name) for name in "abcd"}
+    for name in "bc":
+        (tmp_path / name).mkdir()
+        for file in series[name].files[-15:]:
+            shutil.move(file, tmp_path / name)
+    with Library(tmp_path / "library", create=True) as library:
+        add(library, [scans])
+        write_series(head("a"), scans / "a", "anonymised in place")
+        shutil.move(tmp_path / "b", scans / "rest of b")
+        shutil.copytree(tmp_path / "c", (scans / "c").rename(scans / "moved c"), dirs_exist_ok=True)
+        write_series(head("e"), scans / "d", "the next disc, under the same file names")
+        later = add(library, [scans])
+        assert (sorted(later.changed), len(later.new)) == ([2, 3], 1)
+        assert [image.tags["PatientID"][:4] for image in library.images()] == ["anon", "b", "c", "d", "the "]
+
+
+def test_the_skips_of_a_moved_folder_are_listed_once(tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/bad.nii").write_text("no image")
+    with Library(tmp_path / "library", create=True) as library:
+        add(library, [tmp_path / "old"])
+        add(library, [(tmp_path / "old").rename(tmp_path / "new")])
+        assert [Path(skip.source).parent.name for skip in library.skipped()] == ["new"]
+
+
+def test_a_header_that_crashes_its_reader_ends_no_run(tmp_path):
+    fields = "ObjectType = Image\nNDims = 4000\nDimSize = 9 9 9\nNDims = 3\nElementType = MET_UCHAR\n"
+    (tmp_path / "bad.mha").write_text(f"{fields}ElementDataFile = LOCAL\n{'0' * 729}")
+    save_head(tmp_path / "good.mha", "a")
+    with Library(tmp_path / "library", create=True) as library:
+        assert add(library, [tmp_path]).new == [1]
+        assert [Path(skip.source).name for skip in library.skipped()] == ["bad.mha"]
+
+
+@pytest.mark.parametrize("finding", ["pair-1", "pair-1-1", "conflict-1", "pair-1-99999999999999999999"])
+def test_what_cannot_be_a_finding_is_not_marked(tmp_path, finding):
+    with library_of(tmp_path / "library", {"a": random_features(0)}) as library, pytest.raises(InputError):
+        library.mark(finding, "confirmed")
+
+
+def test_a_read_only_library_is_audited_untouched(tmp_path, monkeypatch):
+    first = random_features(0)
+    library_of(tmp_path / "library", {"a": first, "b": rescan(first, 0)}).close()
+    before = (tmp_path / "library").read_bytes()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # permissions do not bind root
+    with Library(tmp_path / "library") as library:
+        assert [(pair.a, pair.b) for pair in audit_library(library, neighbour_graph(library)).pairs] == [(1, 2)]
+    assert library.path.read_bytes() == before

@@ -7,8 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from anatsim.cli.command import Outcome
-from anatsim.cli.images import graph_record
-from anatsim.cli.library import Record, first_of, named_files, open_library
+from anatsim.cli.images import GRAPH_FILES, graph_record, output_folder
+from anatsim.cli.library import Record, first_of, open_library
 from anatsim.errors import InputError
 from anatsim.images.evaluation import curve
 from anatsim.images.evaluation.study import Comparison, Density, Evaluation, evaluate_library
@@ -29,7 +29,7 @@ _SAMPLED = f"Figure 2 follows up to {curve.QUERIES} random features through {cur
 def run(args: Namespace, progress: Progress) -> Outcome:
     if args.geodesics and not args.output:
         raise InputError("--geodesics writes a file. Name its folder with -o DIR.")
-    folder = OutputFolder(args.output, named_files(args)) if args.output else None
+    folder = output_folder(args, *GRAPH_FILES)
     with open_library(args) as library:
         record, graph, labels = graph_record(library, args, progress)
         relations = read_relations(args.relations, labels)

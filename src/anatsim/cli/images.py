@@ -1,5 +1,6 @@
 """The `anatsim images` commands that compare scans."""
 
+import shutil
 from argparse import Namespace
 
 import numpy as np
@@ -17,7 +18,7 @@ from anatsim.cli.library import (
 )
 from anatsim.errors import InputError
 from anatsim.images import ingest
-from anatsim.images.audit import audit_library
+from anatsim.images.audit import Audit, audit_library
 from anatsim.images.features import Features
 from anatsim.images.graph import GROWTH_NOTE, Graph, neighbour_graph
 from anatsim.images.labels import Labels, read_labels, read_relations
@@ -29,9 +30,12 @@ from anatsim.images.verify import matched_keypoints, verify_either_way
 from anatsim.output import OutputFolder
 from anatsim.progress import Progress
 
+GRAPH_FILES = ("images.csv", "edges.csv", "skipped.csv", "graph.graphml")
+_AUDIT_FILES = ("conflicts.csv", "undecided.csv", "pairs.csv", "groups.csv", "transforms.csv")
+
 
 def graph(args: Namespace, progress: Progress) -> Outcome:
-    folder = _output(args)
+    folder = output_folder(args, *GRAPH_FILES)
     with open_library(args) as library:
         record, _, _ = graph_record(library, args, progress)
     if folder:
@@ -48,13 +52,13 @@ def graph(args: Namespace, progress: Progress) -> Outcome:
 
 
 def audit(args: Namespace, progress: Progress) -> Outcome:
-    folder = _output(args)
+    folder = output_folder(args, *GRAPH_FILES, *_AUDIT_FILES)
     with open_library(args) as library:
         record, neighbours, labels = graph_record(library, args, progress)
         relations = read_relations(args.relations, labels)
         sides = labels.required_column(args.split) if args.split else labels.column("split")
         result = audit_library(library, neighbours, labels, relations, args.scheduler, progress)
-        record["warnings"] += relations.warnings
+        record["warnings"] += relations.warnings + _out_of_date(library, result)
         for image in record["images"]:
             image |= {"person": result.people[image["id"]], "group": result.groups[image["id"]]}
             image["split"] = sides.get(image["id"])
@@ -94,7 +98,7 @@ def query(args: Namespace, progress: Progress) -> Outcome:
 
 
 def pair(args: Namespace, progress: Progress) -> Outcome:
-    folder = _output(args)
+    folder = output_folder(args)
     with Library(args.library) as library:
         b = library.image(args.b)
         if args.a.isdecimal():
@@ -141,6 +145,18 @@ def graph_record(library: Library, args: Namespace, progress: Progress) -> tuple
     return record, neighbours, labels
 
 
+def output_folder(args: Namespace, *names: str) -> OutputFolder | None:
+    """The folder of -o. A user's own file in the way of the report or of `names` is refused before any work."""
+    if not args.output:
+        return None
+    folder = OutputFolder(args.output, named_files(args))
+    for name in ("report.html", *names):
+        if (folder.path / name).exists():
+            with folder.writing(name) as scratch:
+                shutil.copy2(folder.path / name, scratch)
+    return folder
+
+
 def _outside(path: str, library: Library, axis_order: str | None, progress: Progress) -> tuple[Source, Features]:
     source = find_source(path)
     if not source.is_key:
@@ -177,8 +193,16 @@ def _audit_summary(record: Record, has_claims: bool, has_split: bool) -> str:
     )
 
 
-def _output(args: Namespace) -> OutputFolder | None:
-    return OutputFolder(args.output, named_files(args)) if args.output else None
+def _out_of_date(library: Library, result: Audit) -> list[str]:
+    """A curator who has deleted a duplicate must learn why it is still found."""
+    named = {i for pair in result.pairs for i in (pair.a, pair.b)}
+    named.update(i for case in result.conflicts + result.undecided for i in case.images)
+    stale = [str(i) for i in sorted(named) if not ingest.is_current(library, library.image(i))]
+    warning = (
+        f"Findings name images whose files have changed or gone since they were added: {' '.join(stale)}. The "
+        "library keeps their earlier features. Add their folder again, or use: anatsim images remove LIBRARY ID..."
+    )
+    return [warning] if stale else []
 
 
 def _outcome(record: Record, *lines: str) -> Outcome:

@@ -8,6 +8,7 @@ from anatsim.cli.command import Outcome
 from anatsim.errors import InputError
 from anatsim.images import ingest, sift
 from anatsim.images.keyfile import write_key
+from anatsim.images.labels import check_claims
 from anatsim.images.library import Image, Library
 from anatsim.images.sources import read_image
 from anatsim.progress import Progress
@@ -56,10 +57,12 @@ def mark(args: Namespace, progress: Progress) -> Outcome:
 
 
 def open_library(args: Namespace) -> Library:
-    """A mistyped path is caught first, so that it leaves no empty library behind, and costs no extraction."""
+    """A mistake in a path or a table is caught first, so that it leaves no empty library and costs no extraction."""
     for path in [*args.sources, *named_files(args)]:
         if not Path(path).exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
+    columns = [column for name in ("split", "colour_by") if (column := getattr(args, name, None))]
+    check_claims(getattr(args, "labels", None), getattr(args, "relations", None), columns)
     return Library(args.library, args.spacing, create=bool(args.sources))
 
 
@@ -77,6 +80,8 @@ def add_sources(library: Library, args: Namespace, progress: Progress) -> Record
     record = contents(library) | vars(added)
     if not added.found and not record["skipped"]:
         raise InputError(f"{args.sources[0]}: holds no scans. Give NIfTI, NRRD, MetaImage, DICOM or .key files.")
+    empty = [path for path in args.sources if Path(path).is_dir() and not any(Path(path).glob("*"))]
+    record["warnings"] += [f"{path}: is empty. If it is a network drive, mount it." for path in empty]
     return record
 
 

@@ -15,7 +15,8 @@ from anatsim.images.volume import Volume
 
 _NIFTI = (".nii", ".nii.gz", ".hdr", ".hdr.gz")
 _NRRD = (".nrrd", ".nhdr")
-SUFFIXES = (*_NIFTI, *_NRRD, ".mha", ".mhd")
+ITK_SUFFIXES = (*_NRRD, ".mha", ".mhd")
+SUFFIXES = (*_NIFTI, *ITK_SUFFIXES)
 
 _NRRD_SPACES = ("right-anterior-superior", "left-anterior-superior", "left-posterior-superior", "ras", "las", "lps")
 _MILLIMETRES = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1e3, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
@@ -93,7 +94,7 @@ def _itk_reader(path: Path) -> Any:
 def _text_fields(path: Path) -> tuple[dict[str, str], int]:
     """The fields of a NRRD or MetaImage header, with keys in lower case and without spaces; and its length.
 
-    Refuses the kinds of damage on which SimpleITK crashes: headers are read outside the pool of workers.
+    Refuses the kinds of damage on which SimpleITK is known to crash, since a single scan is read without workers.
     """
     fields: dict[str, str] = {}
     is_nrrd = path.name.lower().endswith(_NRRD)

@@ -3,20 +3,23 @@
 import hashlib
 import os
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
-from concurrent.futures import BrokenExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from anatsim import __version__
 from anatsim.errors import InputError
 from anatsim.images import pool, sift
+from anatsim.images.dicom.series import group_by
 from anatsim.images.features import Features
 from anatsim.images.keyfile import read_key
 from anatsim.images.library import Image, Library, Skip
+from anatsim.images.listing import stamp_of
 from anatsim.images.sources import Source, Unavailable, find_sources, read_volume
 from anatsim.progress import Progress, silent
 
@@ -85,7 +88,11 @@ def add(
         and (_place(source) not in before or before[_place(source)].stamp != source.stamp)
     ]
     if pending:
-        _extract_all(library, pending, axis_order, scheduler, progress)
+        vacated = _Vacated(library, sources)
+        earlier = [before[_place(source)] for source in pending if _place(source) in before]
+        known = frozenset(image.digest for image in [*earlier, *vacated.images])
+        if left := _extract_all(library, pending, vacated, known, axis_order, scheduler, progress):
+            _extract_all(library, left, vacated, frozenset(), axis_order, scheduler, progress)
     after = {(image.source, image.part): image for image in library.images()}
     found = [after[_place(source)] for source in sources if _place(source) in after]
     old = {image.id: image for image in before.values()}
@@ -102,6 +109,14 @@ def image_of(source: Source, digest: str, features: int) -> Image:
     return Image(0, *_place(source), source.label, source.stamp, digest, features, source.is_key, source.tags)
 
 
+def is_current(library: Library, image: Image) -> bool:
+    """Whether an image's files are still there, and unchanged in size and date."""
+    try:
+        return not (files := library.files(image)) or stamp_of(files) == image.stamp
+    except OSError:
+        return False
+
+
 def announce_compiling(progress: Progress) -> None:
     """Tell the user why the first extraction ever is slow."""
     if not sift.is_compiled():
@@ -109,32 +124,44 @@ def announce_compiling(progress: Progress) -> None:
 
 
 def _scan(library: Library, paths: Sequence[str | Path], series: set[str] | None, progress: Progress) -> list[Source]:
-    """List the sources, and replace what earlier scans of the same places passed over."""
+    """List the sources, and replace what earlier scans passed over in the same places, or in places now gone."""
     headers = ChainMap[str, str]({}, library.recall("headers"))
     try:
-        found = find_sources(paths, progress, headers, series)
+        found = find_sources(paths, progress, headers, series, partial(_in_workers, progress))
     finally:
         library.remember("headers", headers.maps[0])
     roots = [Path(path).resolve() for path in paths]
-    places = {source.path for source in found.sources}
+    places = {source.path for source in found.sources} | {skip.source for skip in found.skipped}
     current = {(_place(source), _refusal_stamp(source)) for source in found.sources}
     outdated = [
         skip
         for skip in library.skipped()
-        if (skip.source in places or any(Path(skip.source).is_relative_to(root) for root in roots))
+        if (
+            skip.source in places
+            or not os.path.exists(skip.source)
+            or any(map(Path(skip.source).is_relative_to, roots))
+        )
         and ((skip.source, skip.part), skip.stamp) not in current
     ]
     library.skip([Skip(skip.source, skip.reason, skip.reason) for skip in found.skipped], outdated)
     return list(found.sources)
 
 
+def _in_workers(progress: Progress, describe: Callable[[str], Any], paths: list[str]) -> "dict[str, Future[Any]]":
+    tasks = pool.run_tasks(pool.processes(1), paths, lambda path: partial(describe, path), "Reading headers", progress)
+    return dict(tasks)
+
+
 def _extract_all(
-    library: Library, sources: list[Source], axis_order: str | None, scheduler: str | None, progress: Progress
-) -> None:
-    places = {_place(source) for source in sources}
-    known = frozenset(
-        image.digest for image in library.images() if (image.source, image.part) in places or _is_gone(library, image)
-    )
+    library: Library,
+    sources: list[Source],
+    vacated: "_Vacated",
+    known: frozenset[str],
+    axis_order: str | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> list[Source]:
+    """Returns the sources whose `known` features were replaced before they could be taken over."""
     threads = 1 if scheduler else max(1, pool.cores() // len(sources))
     if not all(source.is_key for source in sources):
         announce_compiling(progress)
@@ -148,40 +175,62 @@ def _extract_all(
     )
     # Ids follow the order of the sources, not the order in which they happen to finish.
     ids = dict(zip(map(_place, sources), library.reserve_ids(len(sources)), strict=True))
+    left = []
     for source, future in results:
         if error := future.exception():
             library.skip([_skip_for(source, error, kept=library.image_at(*_place(source)) is not None)])
-        else:
-            _store(library, source, future.result(), ids[_place(source)])
+        elif not _store(library, source, future.result(), vacated, ids[_place(source)]):
+            left.append(source)
+    return left
 
 
-def _store(library: Library, source: Source, description: Description, new_id: int) -> None:
+def _store(library: Library, source: Source, description: Description, vacated: "_Vacated", new_id: int) -> bool:
     """Store a source as a new, changed, moved or copied image. One transaction, as another run may hold it too."""
     with library.transaction():
         same = library.images_with(description.digest)
-        earlier = library.image_at(*_place(source)) or _moved_from(library, source, same)
+        earlier = library.image_at(*_place(source)) or vacated.left_by(source, same)
         features = description.features
         if earlier and earlier.digest == description.digest:
             features, count = None, earlier.features
-        elif features is None and not same:  # its twin was replaced during this run
-            library.skip([Skip(*_place(source), "The library changed while this was read. Add it again.")])
-            return
+        elif features is None and not same:
+            return False
         else:
             if features is None:
                 features = Features.joined([library.features(same[0]), library.features(same[0], rotated=False)])
             count = len(features)
         image = image_of(source, description.digest, count)
         library.put(replace(image, id=earlier.id if earlier else new_id), source.files, features)
+    return True
 
 
-def _moved_from(library: Library, source: Source, same: list[Image]) -> Image | None:
-    """Of the images with this content whose files are gone, the one whose path is most like the source's."""
-    gone = [image for image in same if _is_gone(library, image)]
-    return max(gone, key=lambda image: len(set(Path(image.source).parts) & set(Path(source.path).parts)), default=None)
+class _Vacated:
+    """The images that are no longer where they were: their files are gone, or now make up another DICOM volume."""
+
+    def __init__(self, library: Library, sources: list[Source]) -> None:
+        self._library = library
+        places = {_place(source) for source in sources}
+        taken = {file for source in sources if source.slices for file in source.files}
+        self.images: set[Image] = set()
+        with library.transaction(write=False):
+            for image in library.images():
+                if (image.source, image.part) not in places:
+                    files = library.files(image)
+                    if not taken.isdisjoint(files) or not any(map(os.path.exists, files)):
+                        self.images.add(image)
+        self._by_series = group_by(sorted(self.images, key=lambda image: image.id), _series)
+
+    def left_by(self, source: Source, same: list[Image]) -> Image | None:
+        """The image that a source was: one of those with the `same` content, or else of the same DICOM series."""
+        candidates = [image for image in same if image in self.images]
+        if not candidates and source.tags.get("SeriesInstanceUID"):
+            series = self._by_series.get(_series(source), [])
+            candidates = [image for image in series if self._library.image_at(image.source, image.part) == image]
+        parts = set(Path(source.path).parts)
+        return max(candidates, key=lambda image: len(parts.intersection(Path(image.source).parts)), default=None)
 
 
-def _is_gone(library: Library, image: Image) -> bool:
-    return not any(map(os.path.exists, library.files(image)))
+def _series(scan: Source | Image) -> tuple[str | None, ...]:
+    return scan.part, scan.tags.get("StudyInstanceUID"), scan.tags.get("PatientID")
 
 
 def _skip_for(source: Source, error: BaseException, kept: bool) -> Skip:

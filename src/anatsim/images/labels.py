@@ -28,7 +28,7 @@ class Labels:
         """A column's values by image id, where given. Spellings that differ only in case become the first of them."""
         spellings: dict[str, str] = {}
         values = {image_id: cells.get(column_key(name), "") for image_id, cells in self.cells.items()}
-        return {i: spellings.setdefault(v.casefold(), v) for i, v in values.items() if v.casefold() not in _MISSING}
+        return {i: spellings.setdefault(v.casefold(), v) for i, v in values.items() if v}
 
     def required_column(self, name: str) -> dict[int, str]:
         if values := self.column(name):
@@ -67,7 +67,9 @@ def read_labels(path: str | Path | None, images: Sequence[Image]) -> Labels:
     if unlabelled := [f"{image.id} ({image.label})" for image in images if image.id not in cells]:
         warnings.append(f"{path}: {len(unlabelled)} of {len(images)} images have no row: {_some(unlabelled)}.")
     claim = "subject" if "subject" in rows[0].cells else "patientid"
-    claims = {i: row[claim] for i, row in cells.items() if row.get(claim, "").casefold() not in _MISSING}
+    if claim != "subject":
+        warnings.append(f"{path}: has no column named subject, so the claimed identity is the PatientID, if any.")
+    claims = {i: row[claim] for i, row in cells.items() if claim in row}
     return Labels(claims if claim == "subject" else claims | patients, cells, warnings)
 
 
@@ -91,6 +93,20 @@ def read_relations(path: str | Path | None, labels: Labels) -> Relations:
         elif between.setdefault(frozenset(pair), relation) != relation:
             raise InputError(f"{path}, line {row.line}: {a} and {b} have another relation further up. Keep one.")
     return Relations(between, [f"{path}: rows name a subject with no image: {_some(unknown)}."] if unknown else [])
+
+
+def check_claims(labels: str | Path | None, relations: str | Path | None, columns: Sequence[str]) -> None:
+    """Raise the errors that show without any image. `columns` are those that the labels must have."""
+    read_relations(relations, Labels({}))
+    if labels is None:
+        if columns:
+            raise InputError(f"There is no column {columns[0]!r} without labels. Give --labels with that column.")
+        return
+    if not (rows := read_table(labels, _JOINS)):
+        raise InputError(f"{labels}: has a header, but no rows. Give a row for each image or subject.")
+    for name in columns:
+        if column_key(name) not in rows[0].cells:
+            raise InputError(f"{labels}: has no column {name!r}. Name one of: {', '.join(rows[0].cells)}.")
 
 
 def _join(path: Path, rows: list[Row], images: Sequence[Image]) -> dict[int, list[Row]]:
@@ -154,7 +170,7 @@ def _merged(path: str | Path, rows: list[Row]) -> dict[str, str]:
     merged: dict[str, str] = {}
     for row in rows:
         for name, value in row.cells.items():
-            if value and merged.setdefault(name, value) != value and name != "file":
+            if value.casefold() not in _MISSING and merged.setdefault(name, value) != value and name != "file":
                 raise InputError(
                     f"{path}, lines {rows[0].line} and {row.line}: both are about one image ({_name(row)}), but their "
                     f"{name} differs. Keep one row, or tell the images apart by file or SeriesInstanceUID."

@@ -5,6 +5,7 @@ docs/library.md describes the format. Every change is one transaction, so a libr
 
 import json
 import math
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -121,7 +122,7 @@ class Library:
         return self._images("ORDER BY id")
 
     def image(self, image_id: int) -> Image:
-        if found := self._images("WHERE id = ?", image_id):
+        if abs(image_id) < 1 << 63 and (found := self._images("WHERE id = ?", image_id)):
             return found[0]
         raise InputError(f"{self.path}: has no image {image_id}. See its ids with: anatsim images list LIBRARY")
 
@@ -207,7 +208,8 @@ class Library:
     def mark(self, finding: str, mark: str) -> None:
         """Mark a finding "confirmed" or "dismissed", or "open" again."""
         kind, *ids = finding.split("-")
-        if kind not in ("pair", "conflict", "undecided") or not ids or not all(i.isdecimal() for i in ids):
+        fits = len(set(ids)) == 2 if kind == "pair" else kind in ("conflict", "undecided") and len(set(ids)) > 1
+        if not fits or not all(i.isdecimal() for i in ids):
             raise InputError(f"{finding!r} is not a finding. Give one as the audit names it, such as pair-3-7.")
         if mark not in ("confirmed", "dismissed", "open"):
             raise InputError(f"{mark!r} is not a mark. Use confirmed, dismissed or open.")
@@ -222,7 +224,8 @@ class Library:
         return dict(self._run("SELECT key, value FROM cache WHERE kind = ?", kind))
 
     def remember(self, kind: str, values: Mapping[str, str | bytes]) -> None:
-        if values:
+        """Keep derived data, unless the library is read-only: it can then still be searched and audited."""
+        if values and os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK):
             with self.transaction():
                 self._db.executemany("REPLACE INTO cache VALUES (?, ?, ?)", [(kind, *item) for item in values.items()])
 

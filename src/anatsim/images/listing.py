@@ -1,13 +1,16 @@
 """Listing the files under the paths that a user gives, each once."""
 
+import hashlib
+import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from anatsim.errors import InputError
 from anatsim.images.dicom.database import DATABASE_NAME, list_database
+from anatsim.output import LEDGER
 from anatsim.progress import Progress
 
 
@@ -95,6 +98,8 @@ class Listing:
                 for entry in entries:
                     if entry.name.startswith(".") or entry.name == "__MACOSX":
                         continue
+                    if entry.name.startswith("density-") and os.path.exists(os.path.join(folder, LEDGER)):
+                        continue  # written by `evaluate`
                     if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                         subfolders.append(os.path.realpath(entry.path))
                     elif (entry.is_symlink() and not os.path.exists(entry)) or entry.is_file():
@@ -104,6 +109,17 @@ class Listing:
                 Skipped(folder, f"the folder cannot be read ({error.strerror}). Check its permissions.")
             )
         return subfolders
+
+
+def size_and_time(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def stamp_of(paths: Iterable[str], stat: Callable[[str], tuple[int, int]] = size_and_time) -> str:
+    """A hash of the files' names, sizes and modification times."""
+    listed = sorted((os.path.basename(path), *stat(path)) for path in paths)
+    return hashlib.sha256(json.dumps(listed).encode()).hexdigest()[:32]
 
 
 def header_for(path: Path) -> Path:

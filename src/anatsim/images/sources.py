@@ -1,12 +1,12 @@
 """Finding the scans under a user's paths, and reading them."""
 
-import hashlib
 import json
 import math
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, MutableMapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from anatsim.images import files, voxels
 from anatsim.images.dicom.geometry import grid_of
 from anatsim.images.dicom.records import Frame, Header, Slice
 from anatsim.images.dicom.series import Stack, find_series, group_by, split_series
-from anatsim.images.listing import Listing, Skipped, header_for
+from anatsim.images.listing import Listing, Skipped, header_for, size_and_time, stamp_of
 from anatsim.images.volume import Volume
 from anatsim.progress import Progress, silent, track
 
@@ -89,6 +89,7 @@ def find_sources(
     progress: Progress = silent,
     headers: MutableMapping[str, str] | None = None,
     series: Collection[str] | None = None,
+    isolate: Callable[[Callable[[str], Any], list[str]], dict[str, Future[Any]]] | None = None,
 ) -> Found:
     """Find every volume under some paths, from headers alone.
 
@@ -98,9 +99,13 @@ def find_sources(
         databases. One that does not exist raises InputError; any other trouble is reported in `Found.skipped`.
     headers : a cache, from file path to JSON text, which is consulted and filled.
     series : the SeriesInstanceUIDs to take from a database; all by default.
+    isolate : maps a function over paths in another process. It gets the headers that can crash SimpleITK.
     """
     listing = Listing(paths, series, progress)
     finder = _Finder({} if headers is None else headers, listing.expected)
+    if isolate:
+        risky = [path for path in listing.files if path.lower().endswith(files.ITK_SUFFIXES)]
+        finder.described = isolate(_describe, [path for path in risky if not finder.cached(path)])
     for path in track(listing.files, "Reading headers", progress):
         finder.add_file(path)
 
@@ -181,6 +186,8 @@ def _as_input_error(prefix: str = "") -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{prefix}{error}") from error
+    except BrokenExecutor as error:
+        raise InputError(f"{prefix}its header crashed the reader. Copy or convert it again.") from error
     except MemoryError as error:
         raise Unavailable(f"{prefix}too large for the free memory. Crop it, or use a larger machine.") from error
     except FileNotFoundError as error:
@@ -191,7 +198,9 @@ def _as_input_error(prefix: str = "") -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise Unavailable(f"{prefix}cannot be read ({error.strerror}). Check its disk or network drive.") from error
         detail = re.sub(r"^.*(: |\] )", "", (str(error).strip().splitlines() or [type(error).__name__])[-1])
-        raise InputError(f"{prefix}truncated or damaged ({detail[:100].rstrip('.')}). Copy it again.") from error
+        # MetaImage's reader quotes the last system error, even if there was none.
+        detail = "" if detail == "Success" else f" ({detail[:100].rstrip('.')})"
+        raise InputError(f"{prefix}truncated or damaged{detail}. Copy it again.") from error
 
 
 def _printable(text: str) -> str:
@@ -227,6 +236,7 @@ class _Finder:
         self.skipped: list[Skipped] = []
         self.dicom: dict[str, Header] = {}
         self.stamps: dict[str, tuple[int, int]] = {}
+        self.described: dict[str, Future[Any]] = {}
         self._unread: list[tuple[str, str]] = []
 
     def add_file(self, path: str) -> None:
@@ -239,7 +249,7 @@ class _Finder:
                 if name.endswith(".key"):
                     self._add(Source(path, "", os.path.basename(path), (path,), self._stamp([path]), size))
                     return
-                entry = self._entry(path)
+                entry = self.cached(path) or self._read(path)
                 if "image" in entry:
                     self._add_image(path, files.FileHeader(**entry["image"]))
                 elif entry.get("dicom"):
@@ -346,22 +356,26 @@ class _Finder:
         self.sources[source.path, source.part] = source
 
     def _stat(self, path: str) -> tuple[int, int]:
-        status = os.stat(path)
-        self.stamps[path] = status.st_size, status.st_mtime_ns
-        return self.stamps[path]
+        return self.stamps.get(path) or self.stamps.setdefault(path, size_and_time(path))
 
     def _stamp(self, paths: list[str]) -> str:
-        listed = sorted((os.path.basename(path), *self.stamps[path]) for path in paths)
-        return hashlib.sha256(json.dumps(listed).encode()).hexdigest()[:32]
+        return stamp_of(paths, self._stat)
 
-    def _entry(self, path: str) -> dict[str, Any]:
-        size, mtime = self.stamps[path]
-        state = {"version": _CACHE_VERSION, "size": size, "mtime": mtime}
+    def cached(self, path: str) -> dict[str, Any] | None:
         entry = json.loads(self.cache.get(path) or "{}")
-        if not state.items() <= entry.items():
-            entry = state | _describe(path)
-            self.cache[path] = json.dumps(entry, separators=(",", ":"))
+        with suppress(OSError):
+            if self._state(path).items() <= entry.items():
+                return entry
+        return None
+
+    def _read(self, path: str) -> dict[str, Any]:
+        entry = self._state(path) | (self.described[path].result() if path in self.described else _describe(path))
+        self.cache[path] = json.dumps(entry, separators=(",", ":"))
         return entry
+
+    def _state(self, path: str) -> dict[str, Any]:
+        size, mtime = self._stat(path)
+        return {"version": _CACHE_VERSION, "size": size, "mtime": mtime}
 
 
 def _some(paths: list[str]) -> str:

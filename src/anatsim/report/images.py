@@ -53,6 +53,7 @@ def write_audit_report(folder: OutputFolder, record: Record, library: Library, p
         Section("Matching pairs", [Table.of("pairs", [*columns, "source_a", "source_b"], pairs)]),
         Section("Evidence", _evidence(record, library, progress) or ["None."]),
     ]
+    folder.discard("leaks.csv")
     if any(image["split"] for image in record["images"]):
         leaks = _listed("leaks", ["group", "subjects", "sides", "images"], record)
         sections.insert(2, Section("People on more than one side of the split", [leaks]))
