@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from anatsim import shape
 from anatsim.images.phantoms import head, write_series
+from anatsim.shape.synthetic import synthetic_populations, write_populations
 
 ROOT = Path(__file__).parents[1]
 MODULES = ["FeatureManifold", "ShapeSimilarity"]
@@ -52,6 +54,16 @@ def test_the_example_script_audits_a_folder(tmp_path):
     assert done.returncode == 0, done.stdout
     with (tmp_path / "results" / "groups.csv").open() as stream:
         assert [row["group"] for row in csv.DictReader(stream)] == ["1", "1"]
+
+
+def test_the_example_script_compares_shapes(tmp_path):
+    folders = write_populations(synthetic_populations(8, 200), tmp_path)
+    script = ROOT / "examples" / "compare_shapes.py"
+    done = slicer("--python-script", script, *folders[:2], tmp_path / "results", "--install")
+    assert done.returncode == 0, done.stdout
+    with (tmp_path / "results" / "pairs.csv").open(encoding="utf-8-sig") as stream:
+        [row] = csv.DictReader(stream)
+    assert float(row["overlap"]) == pytest.approx(shape.compare(*folders[:2]).pairs[0].overlap)
 
 
 def test_a_script_that_was_not_told_to_install_fails_with_the_line_to_run(tmp_path):

@@ -155,7 +155,7 @@ class ShapeSimilarityLogic(Logic):
         """Colour the means of a pair, by its row, by "MeanDistance", "VarianceDifference" or "None"."""
         record = self._needed("comparison")
         returning = self._showsProjection()
-        means.colour_pair(self.nodes, record, record["pairs"][pair], colouring)
+        means.colour_pair(self.nodes, record, _row(record["pairs"], pair), colouring)
         self._remember(pair=pair, colouring=colouring)
         if returning:
             self._frameMeans()
@@ -172,7 +172,7 @@ class ShapeSimilarityLogic(Logic):
     def showProjection(self, shape: int = 0) -> Any:
         """Show the model's closest shape to a projected one, by its row, and return its node."""
         record = self._needed("projection", files=True)
-        node = means.add_projection(self.nodes, record["projections"][shape])
+        node = means.add_projection(self.nodes, _row(record["projections"], shape))
         views.frame([node], *means.viewpoint(node))
         return node
 
@@ -222,6 +222,8 @@ class ShapeSimilarityLogic(Logic):
 
     def report(self, kind: str = "comparison") -> Path:
         """The HTML report of the latest "comparison", "projection" or "meshes"."""
+        if kind == "quality":
+            raise InputError(_("Each model has its own quality report: see 'report' in what evaluate() returns."))
         return Path(self._needed(kind, files=True)["report"])
 
     def export(self, folder: str | Path) -> Path:
@@ -284,6 +286,12 @@ class ShapeSimilarityLogic(Logic):
 
     def _newFolder(self) -> Path:
         return inputs.newRunFolder([self.result(kind).get("folder", "") for kind in _EXPORTED])
+
+
+def _row(rows: Sequence[Record], row: int) -> Record:
+    if not 0 <= row < len(rows):
+        raise InputError(_("There is no row {row}. Give 0 to {last}.").format(row=row, last=len(rows) - 1))
+    return rows[row]
 
 
 def arguments(

@@ -65,6 +65,8 @@ class ShapeSimilarityTest(ScriptedLoadableModuleTest):
         self.assertEqual(self.ui.sentenceLabel.text, expected["sentence"])
         self.assertEqual(self.ui.pairsTable.item(0, 3).text(), f"{expected['overlap']:.3g}")
         self.assertEqual(len(self.panel.results.sliders), 2)
+        self.assertRaisesRegex(InputError, "no row 1", self.logic.showPair, 1)
+        self.assertRaisesRegex(InputError, "its own quality report", self.logic.report, "quality")
         distances = slicer.util.arrayFromModelPointData(means.mean_nodes(self.logic.nodes)[1], "MeanDistance")
         np.testing.assert_allclose(distances, np.linalg.norm(self.points(0) - self.points(1), axis=1), atol=1e-9)
 

@@ -11,7 +11,8 @@ from vtkmodules.vtkIOLegacy import vtkPolyDataReader
 
 from anatsim import shape
 from anatsim.cli import main
-from anatsim.report.shape import compare_and_report
+from anatsim.report.shape import write_comparison
+from anatsim.shape import compare
 from anatsim.shape.synthetic import synthetic_populations, write_populations
 
 
@@ -58,7 +59,7 @@ def test_compare_writes_what_a_panel_needs_to_draw_its_result(folders, cli, tmp_
 
 def test_names_stay_text_in_the_report_and_its_tables(tmp_path):
     hostile = replace(landmarks(4, seed=1), name="=<b>$\\x$/../y")
-    compare_and_report([landmarks(4), hostile], tmp_path)
+    write_comparison(compare(landmarks(4), hostile), tmp_path)
     assert "<b>" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "'=<b>" in (tmp_path / "pairs.csv").read_text()
     assert len(list((tmp_path / "models").iterdir())) == 2
@@ -105,6 +106,6 @@ def test_no_output_replaces_a_users_file(folders, refused, tmp_path):
 
 def test_bad_input_gives_one_message(folders, refused, tmp_path):
     assert "no such file" in refused("shape", "compare", folders[0], tmp_path / "gone")
-    assert "Found 1 models" in refused("shape", "compare", folders[0])
+    assert "only one model" in refused("shape", "compare", folders[0])
     assert "subfolders: synthetic-careful" in refused("shape", "calibrate", folders[0].parent)
     assert "has 9 modes" in refused("shape", "compare", *folders[:2], "--modes", 10)

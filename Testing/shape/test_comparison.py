@@ -125,3 +125,11 @@ def test_the_progress_callback_cancels():
 def test_shapes_of_one_name_are_refused():
     with pytest.raises(InputError, match="more than one shape is named s00"):
         replace(landmarks(3), names=[*names(2), "s00"])
+
+
+def test_a_printed_comparison_shows_its_warnings_and_whom_the_test_left_out():
+    first = refitted(landmarks(12), 0)
+    first.points[0] *= [-1, 1, 1]
+    text = str(shape.compare(first, refitted(landmarks(12), 1)))
+    assert "Warning: fit 0: s00: a mirror image" in text
+    assert "leaving out 1 shape without a partner" in text

@@ -130,3 +130,18 @@ def test_mode_signs_are_matched():
     a, b = common_frame([first, replace(second, weights=-second.weights)]).models
     assert b.instance([2, -1, 1]) == pytest.approx(a.instance([2, -1, 1]))
     assert a.mean == pytest.approx(first.mean)
+
+
+def test_a_copy_with_unevenly_fewer_points_is_aligned_again_on_them():
+    population = bare(organs(points=1500))
+    x = population.points[0, :, 0]
+    uneven = replace(population, points=population.points[:, (x > np.median(x)) | (np.arange(len(x)) % 3 == 0)])
+    assert framed(population, posed(uneven))[1:] == ("surface", pytest.approx(1, abs=1e-3))
+
+
+@pytest.mark.parametrize("change", [lambda p: p * [2, 1, 0.6], lambda p: p + p[..., :1] ** 2 * [0, 0.05, 0]])
+def test_groups_in_correspondence_whose_means_differ_greatly_are_taken_by_index(change):
+    other = bare(organs(shapes=30, seed=1))
+    frame, how, _ = framed(bare(organs(shapes=30)), replace(other, points=change(other.points)))
+    assert how == "index" and max(match.gap for match in frame.matches) > 0.25
+    assert any("unusually far" in warning for warning in frame.warnings)

@@ -208,6 +208,17 @@ def test_a_group_table_gives_a_population_for_each_group(tmp_path, table):
     ]
 
 
+def test_groups_come_from_the_column_headed_group_and_keep_their_spelling(tmp_path):
+    write_particles(landmarks(4), tmp_path)
+    table = "file,Age group,Group\ns00.particles,1,AD\ns01.particles,2,ad\ns02.particles,1,HC\ns03.particles,2,HC\n"
+    (tmp_path / "t.csv").write_text(table)
+    assert [(p.name, p.names[1]) for p in read_groups(tmp_path / "t.csv")] == [("t AD", "s01"), ("t HC", "s03")]
+    assert "(AD, HC) are pooled" in shape.read_population(tmp_path / "t.csv").notes[0]
+    (tmp_path / "t.csv").write_text(table.replace(",Group", ",Study group"))
+    with pytest.raises(InputError, match="could each be the group"):
+        read_groups(tmp_path / "t.csv")
+
+
 @pytest.mark.parametrize("blocked", [False, True])
 def test_slicermorph_output_is_read_in_its_true_order_at_its_true_size(tmp_path, blocked):
     points = landmarks(5).points - landmarks(5).points.mean(axis=1, keepdims=True)

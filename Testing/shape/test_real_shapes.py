@@ -1,11 +1,14 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 from shape_builders import posed, renumbered
 
 from anatsim import InputError, shape
 from anatsim.shape.frame import common_frame
+from anatsim.shape.meshes import polydata, shape_of
 
 
 @pytest.fixture
@@ -73,3 +76,35 @@ def test_statismo_models_open_or_say_why_not(shapes):
         shape.load_model(shapes / "statismo/TetraMeshModel1.h5")
     with pytest.raises(InputError, match="shape correspond"):
         shape.load_model(shapes / "hippocampus-labels")
+
+
+def decimated(population):
+    from vtkmodules.vtkFiltersCore import vtkDecimatePro
+
+    mean, decimate = population.points.mean(axis=0), vtkDecimatePro()
+    decimate.SetInputData(polydata(mean, population.triangles))
+    decimate.SetTargetReduction(0.6)
+    decimate.PreserveTopologyOn()
+    decimate.Update()
+    fewer = shape_of(decimate.GetOutput())
+    return replace(
+        population, points=population.points[:, KDTree(mean).query(fewer.points)[1]], triangles=fewer.triangles
+    )
+
+
+def centroids(population):
+    return shape.Population(population.names, population.points[:, population.triangles].mean(axis=2))
+
+
+def scattered(population):
+    rng = np.random.default_rng(1)
+    corners, weights = rng.choice(population.triangles, 800), rng.dirichlet([1, 1, 1], 800)
+    return shape.Population(population.names, np.einsum("snck,nc->snk", population.points[:, corners], weights))
+
+
+@pytest.mark.parametrize("remesh", [decimated, centroids, scattered])
+@pytest.mark.parametrize("triangles", [slice(None), slice(0)])
+def test_a_remeshed_copy_is_all_but_the_same_model(shapes, remesh, triangles):
+    population = shape.read_population(shapes / "slicersalt")
+    both = [replace(own, triangles=own.triangles[triangles]) for own in (population, posed(remesh(population)))]
+    assert shape.overlap(*common_frame([shape.build_model(own) for own in both]).models).overlap > 0.98

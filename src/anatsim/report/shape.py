@@ -15,22 +15,16 @@ from anatsim.report.page import Picture, Section, write_report
 from anatsim.report.shape_records import MEASURES, OVERLAP_FIELDS, Record, comparison_record
 from anatsim.shape import sentences
 from anatsim.shape.calibration import Calibration
-from anatsim.shape.comparison import Comparison, Pair, compare
+from anatsim.shape.comparison import Comparison, Pair
 from anatsim.shape.meshes import STRUCTURE_ARRAY, write_mesh
 from anatsim.shape.model import ShapeModel
 from anatsim.shape.quality import DEFINITIONS, Evaluation, Projection
-from anatsim.shape.sources import Source
 from anatsim.shape.storage import save_model
 from anatsim.tables import Table
 
 EXTREME = 2.5
 _PAIRS_DRAWN = 6
 _UNITS = "Lengths are in the files' own unit, which is taken to be the millimetre."
-
-
-def compare_and_report(sources: Sequence[Source], output: str | Path, progress: Progress = silent) -> Record:
-    """Compare models at the default settings and write the results. See "sentences" and "report" in what it returns."""
-    return write_comparison(compare(*sources, progress=progress), output, progress)
 
 
 def write_comparison(comparison: Comparison, output: str | Path, progress: Progress = silent) -> Record:

@@ -8,46 +8,35 @@
 Each name is imported when it is first used.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import Any
 
-if TYPE_CHECKING:
-    from anatsim.shape.bhattacharyya import Overlap, overlap
-    from anatsim.shape.calibration import Calibration, calibrate
-    from anatsim.shape.checks import check_population, load_model
-    from anatsim.shape.comparison import Comparison, Pair, compare
-    from anatsim.shape.model import ShapeModel, build_model
-    from anatsim.shape.population import Population
-    from anatsim.shape.quality import Evaluation, Projection, evaluate, project
-    from anatsim.shape.sources import read_population, read_shape
-    from anatsim.shape.storage import save_model, save_population
-
-__all__ = [
-    "Calibration", "Comparison", "Evaluation", "Overlap", "Pair", "Population", "Projection", "ShapeModel",
-    "build_model", "calibrate", "check_population", "compare", "evaluate", "load_model", "overlap", "project",
-    "read_population", "read_shape", "save_model", "save_population",
-]  # fmt: skip
-
-_MODULES = (
-    "population",
-    "model",
-    "storage",
-    "sources",
-    "bhattacharyya",
-    "checks",
-    "calibration",
-    "quality",
-    "comparison",
-)
+_HOMES = {
+    "Calibration": "calibration",
+    "Comparison": "comparison",
+    "Evaluation": "quality",
+    "Overlap": "bhattacharyya",
+    "Pair": "comparison",
+    "Population": "population",
+    "Projection": "quality",
+    "ShapeModel": "model",
+    "build_model": "model",
+    "calibrate": "calibration",
+    "check_population": "checks",
+    "compare": "comparison",
+    "evaluate": "quality",
+    "load_model": "checks",
+    "overlap": "bhattacharyya",
+    "project": "quality",
+    "read_population": "sources",
+    "read_shape": "sources",
+    "save_model": "storage",
+    "save_population": "storage",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for module in _MODULES:  # lightest first
-            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -80,7 +80,7 @@ class Comparison:
     def __str__(self) -> str:
         from anatsim.shape.sentences import comparison_sentences
 
-        return "\n".join(comparison_sentences(self))
+        return "\n".join([*comparison_sentences(self), *(f"Warning: {warning}" for warning in self.warnings)])
 
 
 def compare(
@@ -96,7 +96,7 @@ def compare(
 ) -> Comparison:
     """Compare models, each given as a folder of shapes, a table, a model file, a `Population` or a `ShapeModel`.
 
-    The keywords are the options of `anatsim shape compare`; `pairs` is the path of a pairing file.
+    The keywords are the options of `anatsim shape compare`, with `alignment` for --align and `matching` for --match.
     """
     models, findings = _load(sources, alignment or "rigid", keep_all, progress)
     pairing, warnings = read_pairing(pairs, models) if pairs else (None, [])
@@ -188,6 +188,8 @@ def _load(
     if len(sources) > MAX_MODELS:
         raise InputError(f"{len(sources)} models are past the limit of {MAX_MODELS}. Give each model as one folder.")
     read = [(source, found) for source in sources for found in read_groups(source, progress)]
+    if len(read) == 1:
+        raise InputError(f"{read[0][1].name}: is only one model. Give a second, or a CSV with two groups or more.")
     if not 2 <= len(read) <= MAX_MODELS:
         raise InputError(f"Found {len(read)} models to compare. Give 2 to {MAX_MODELS}, or a CSV with as many groups.")
     names = [found.name for _, found in read]

@@ -11,7 +11,7 @@ from anatsim.shape.alignment import Alignment, Pose, align, fit_pose, radius
 from anatsim.shape.bhattacharyya import choose_modes
 from anatsim.shape.matching import Match, Matching, match
 from anatsim.shape.model import ShapeModel, realigned
-from anatsim.shape.population import listing
+from anatsim.shape.population import listing, no_triangles
 
 SHOWN_MODES = 10
 OTHER_UNIT = 4.0  # sizes this many times apart are not of one anatomy in one unit
@@ -40,15 +40,17 @@ def common_frame(
 ) -> Frame:
     """Carry the models onto the points of the coarsest, and lay each, as a whole, on the consensus of their means.
 
+    If the others' points were sampled from the coarsest's surface, the next coarsest gives the points.
     Without an `alignment` it is rigid, unless size has been removed from a model.
     """
     models = [realigned(model, alignment or "rigid") for model in models]
     choose_modes(models, None)  # refuses a model that does not vary
     order = sorted(range(len(models)), key=lambda i: (len(models[i].mean), models[i].relative_spread))
+    matches = _matches(models, order, matching, progress)
+    if all(matches[i].derived for i in order[1:]):  # carried that way, they would have their corners cut
+        order = [*order[1:], order[0]]
+        matches = _matches(models, order, matching, progress)
     reference = models[order[0]]
-    matches = {order[0]: Match("index", False, 0.0, 0.0)}
-    for i in track(order[1:], "Matching points", progress):
-        matches[i] = _match(models[i], reference, [(models[j], matches[j]) for j in matches], matching)
     alignment, warnings = _choose_alignment(models, alignment)
     models = [realigned(model, alignment) for model in models]
     warnings += [note for i in order[1:] for note in _describe(models[i], reference, matches[i], alignment)]
@@ -59,11 +61,20 @@ def common_frame(
     structures = next((m.structures for m in in_order if m.structures is not None), None)
     triangles = triangles[:, ::-1] if flipped[order[0]] else triangles
     models = [
-        replace(_carried(m, matches[i]), triangles=triangles, structures=structures) for i, m in enumerate(models)
+        replace(_carried(model, matches[i], alignment), triangles=triangles, structures=structures)
+        for i, model in enumerate(models)
     ]
     if alignment != "none":
         models = _on_consensus(models, flipped, alignment)
     return Frame(_with_matched_signs(models), alignment, order[0], [matches[i] for i in range(len(models))], warnings)
+
+
+def _matches(models: list[ShapeModel], order: list[int], matching: Matching, progress: Progress) -> dict[int, Match]:
+    """How each model comes onto the points of the first in `order`."""
+    matches = {order[0]: Match("index", False, 0.0, 0.0)}
+    for i in track(order[1:], "Matching points", progress):
+        matches[i] = _match(models[i], models[order[0]], [(models[j], matches[j]) for j in matches], matching)
+    return matches
 
 
 def _match(model: ShapeModel, reference: ShapeModel, done: list[tuple[ShapeModel, Match]], matching: Matching) -> Match:
@@ -79,10 +90,14 @@ def _match(model: ShapeModel, reference: ShapeModel, done: list[tuple[ShapeModel
     return found
 
 
-def _carried(model: ShapeModel, how: Match) -> ShapeModel:
+def _carried(model: ShapeModel, how: Match, alignment: Alignment) -> ShapeModel:
+    """The model on the common points. What counts as pose depends on where the points lie, so it is aligned again."""
     if how.how == "index":
         return model
-    return model.refitted(how.carry(model.mean), np.array([how.carry(deviation) for deviation in model.deviations]))
+    carried = model.refitted(how.carry(model.mean), np.array([how.carry(own) for own in model.deviations]))
+    if how.how == "renumbered" or alignment == "none":
+        return carried
+    return realigned(replace(carried, alignment="none", triangles=no_triangles(), structures=None), model.alignment)
 
 
 def _on_consensus(models: list[ShapeModel], flipped: list[bool], alignment: Alignment) -> list[ShapeModel]:
@@ -167,10 +182,10 @@ def _describe(model: ShapeModel, reference: ShapeModel, found: Match, alignment:
             f"{model.name} has its points in another order than {reference.name}, so it was renumbered "
             f"(points {listing(moved.tolist(), 8)})."
         )
-    elif found.gap > max(0.1, 2 * model.relative_spread, 2 * reference.relative_spread):
+    elif found.gap > np.clip(2 * max(model.relative_spread, reference.relative_spread), 0.1, 0.25):
         notes.append(
-            f"The means of {model.name} and {reference.name} are {found.gap:.0%} of their radius apart, far more than "
-            "their shapes vary. Check that they are the same anatomy, with the same points."
+            f"The means of {model.name} and {reference.name} are {found.gap:.0%} of their radius apart, which is "
+            "unusually far. They were compared point by point: check that they are the same anatomy and points."
         )
     if found.ambiguous:
         notes.append(

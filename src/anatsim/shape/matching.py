@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from anatsim.errors import InputError
 from anatsim.shape.alignment import Pose, fit_pose, misfit, radius
 from anatsim.shape.model import ShapeModel
-from anatsim.shape.registration import Candidate, register
+from anatsim.shape.registration import Candidate, register, settle
 from anatsim.shape.surface import Surface, edges_of, interpolate, point_spacing, spread_over
 
 Matching = Literal["auto", "index", "surface"]
@@ -23,6 +23,7 @@ _MIRROR_GAIN = 0.7  # a mirror image is declared only where it leaves less than 
 _TIE = 1.2  # poses whose gaps are within this factor fit equally well
 _EXACT = 1e-5  # gaps below this are rounding
 _MOST_ASSIGNED = 500
+_LEAST_BENT = 30  # a quadratic map has ten terms, and would fit few points whatever they are
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Match:
     Each of the other's points is the mix by `weights` (n, 3) of this model's points `corners` (n, 3); both are None
     "by index". `gap` and `worst_gap` are the root mean square and the largest distance between the two means at
     their best pose and size, over the radius: between surfaces for "surface", else between matched points.
-    `ambiguous` says that the means are so symmetric that the modes had to choose the pose.
+    `ambiguous` says that the means are so symmetric that the modes had to choose the pose. `derived` says that this
+    model's points lie on the other's surface much better than the reverse, as when they were sampled from it.
     """
 
     how: Literal["index", "renumbered", "surface"]
@@ -42,6 +44,7 @@ class Match:
     corners: np.ndarray | None = None
     weights: np.ndarray | None = None
     ambiguous: bool = False
+    derived: bool = False
 
     def carry(self, values: np.ndarray) -> np.ndarray:
         """One shape's, or one mode's, `values` (this model's points, 3) on the other's points."""
@@ -77,7 +80,7 @@ def match(model: ShapeModel, onto: ShapeModel, matching: Matching = "auto") -> M
         # Another parametrisation of the same surface fits better in another pose, or has slid implausibly far.
         turned = from_guess.gap > 2 * best.gap + _EXACT
         slid = by_index.gap > max(_PLAUSIBLE / 2, 5 * best.gap, model.relative_spread + onto.relative_spread)
-        if by_index.gap < _PLAUSIBLE and not (suspect or turned or slid):
+        if not (suspect or turned or slid) and (by_index.gap < _PLAUSIBLE or _is_stretched_or_bent(model, onto)):
             return by_index
 
     cure = "If point i of one is point i of the other all the same, use --match index." if equal else ""
@@ -151,6 +154,18 @@ def _is_torn(laid: np.ndarray, moving: Surface, fixed: Surface) -> bool:
     return bool((roughness(strays) > np.maximum(5 * usual, 0.7 * lengths[strays])).sum() >= 2)
 
 
+def _is_stretched_or_bent(a: ShapeModel, b: ShapeModel) -> bool:
+    """Whether a quadratic map takes each mean to the other point by point, far closer than individuals lie."""
+
+    def left_over(source: np.ndarray, target: np.ndarray) -> float:
+        linear = np.c_[np.ones(len(source)), (source - source.mean(axis=0)) / radius(source)]
+        terms = (linear[:, :, None] * linear[:, None]).reshape(len(source), -1)
+        return radius(terms @ np.linalg.lstsq(terms, target, rcond=None)[0] - target) / radius(target)
+
+    limit = (a.relative_spread + b.relative_spread) / 4
+    return len(a.mean) >= _LEAST_BENT and max(left_over(a.mean, b.mean), left_over(b.mean, a.mean)) < limit
+
+
 def _is_remeshed(laid: np.ndarray, moving: Surface, fixed: Surface) -> bool:
     """Whether the meshes join their points differently, and the points do not coincide either."""
     if not (len(moving.triangles) and len(fixed.triangles)) or np.array_equal(moving.triangles, fixed.triangles):
@@ -194,9 +209,12 @@ def _renumbered(order: np.ndarray, model: ShapeModel, onto: ShapeModel, ambiguou
 
 def _by_surface(pose: Pose, moving: Surface, fixed: Surface, ambiguous: bool) -> Match:
     laid = Surface(pose(moving.points), moving.triangles)
-    corners, weights = laid.closest(fixed.points)
-    there = np.linalg.norm(interpolate(laid.points, corners, weights) - fixed.points, axis=1)
-    back = fixed.distances(laid.points[spread_over(len(laid.points), 2000)])
-    gap, worst = np.sqrt((np.mean(there**2) + np.mean(back**2)) / 2), max(there.max(), back.max())
+    places, ours = settle(laid, fixed.points)
+    corners, weights = laid.closest(places)
+    there = np.linalg.norm(interpolate(laid.points, corners, weights) - places, axis=1)
+    probes = laid.points[spread_over(len(laid.points), 2000)]
+    back = Surface(places, fixed.triangles).distances(probes)
     size = radius(fixed.points)
-    return Match("surface", pose.mirrors, float(gap / size), float(worst / size), corners, weights, ambiguous)
+    gap, worst = np.sqrt((np.mean(there**2) + np.mean(back**2)) / 2) / size, max(there.max(), back.max()) / size
+    derived = 2 * settle(fixed, probes)[1] + _EXACT * size < ours
+    return Match("surface", pose.mirrors, float(gap), float(worst), corners, weights, ambiguous, derived)

@@ -135,7 +135,9 @@ def _design(
             return all_a, all_b, False, "files of equal name are no more alike than others, so not the same subjects"
     rows_a, rows_b = np.array(pairs, int).reshape(-1, 2).T
     if 2 * len(pairs) >= min(len(all_a), len(all_b)):
-        return rows_a, rows_b, True, f"paired by {source}"
+        single = len(all_a) + len(all_b) - 2 * len(pairs)
+        left_out = f", leaving out {single} shape{'s' * (single > 1)} without a partner" * bool(single)
+        return rows_a, rows_b, True, f"paired by {source}{left_out}"
     why = f"without the {len(pairs)} subjects that both hold, by {source}"
     return np.setdiff1d(all_a, rows_a), np.setdiff1d(all_b, rows_b), False, why
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from anatsim.shape.alignment import Pose
-from anatsim.shape.surface import Surface
+from anatsim.shape.alignment import IDENTITY, Pose, radius
+from anatsim.shape.surface import Surface, interpolate, spread_over
 
 _AXIS_MATCHES = np.array(
     [
@@ -76,6 +76,34 @@ def register(moving: Surface, fixed: Surface, guess: Pose | None = None) -> tupl
         return Candidate(Pose(scaled, shift[i] * target.radius + target.centroid - source.centroid @ scaled), gaps[i])
 
     return [candidate(i) for i in _distinct(linear, gaps)], None if guess is None else candidate(-1)
+
+
+def settle(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, float]:
+    """`points` (n, 3) that lie near `surface`, moved exactly onto it if a small change of pose and size does that.
+
+    Patches only approximate a coarse surface, so `register` leaves a remeshed copy slightly off. Points that do not
+    belong on the surface stay where they are. Also returns their root mean square distance from it.
+    """
+    centre, size = points.mean(axis=0), radius(points)
+    probes = points[spread_over(len(points), 1000)]
+    pose, tried = IDENTITY, list[tuple[float, Pose]]()
+    for _ in range(10):
+        moved = pose(probes)
+        corners, weights = surface.closest(moved)
+        offsets = (interpolate(surface.points, corners, weights) - moved) / size
+        tried.append((float(np.sqrt((offsets**2).sum(axis=1).mean())) * size, pose))
+        if len(tried) > 1 and tried[-1][0] >= 0.9 * tried[-2][0]:
+            break
+        a, b, c = surface.points[corners.T] / size
+        normals, x = np.cross(b - a, c - a), (moved - centre) / size
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+        slopes = np.c_[np.cross(x, normals), normals, (x * normals).sum(axis=1)]
+        step = np.linalg.lstsq(slopes, (offsets * normals).sum(axis=1), rcond=1e-2)[0]
+        linear = Rotation.from_rotvec(-step[:3]).as_matrix() * np.exp(step[6])
+        pose = pose.then(Pose(linear, centre - centre @ linear + step[3:6] * size))
+    best = min(tried, key=lambda found: found[0])
+    gap, pose = best if best[0] < tried[0][0] / 2 else tried[0]
+    return pose(points), gap
 
 
 def _distinct(linear: np.ndarray, gaps: np.ndarray) -> np.ndarray:

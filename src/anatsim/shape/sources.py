@@ -71,7 +71,7 @@ def read_groups(source: Source, progress: Progress = silent) -> list[Population 
     """As `read_source`, but a table of several groups gives one population for each."""
     if isinstance(source, str | Path) and (path := Path(source)).suffix.lower() == ".csv" and path.is_file():
         subjects = subjects_in_table(path)
-        if len(groups := sorted({subject.group for subject in subjects})) > 1:
+        if len(groups := sorted({subject.group for subject in subjects}, key=str.casefold)) > 1:
             return [
                 _read_subjects(f"{path.stem} {group}", [s for s in subjects if s.group == group], [path], progress)
                 for group in groups
@@ -128,6 +128,8 @@ def _read_subjects(name: str, subjects: list[Subject], paths: Sequence[Path], pr
             "so the correspondence is lost. Save the meshes as .vtk, .vtp or .ply."
         )
     notes = [f"{listing(retriangulated, 5)}: other triangles than {names[0]}, whose are used."] * bool(retriangulated)
+    if len(groups := sorted({subject.group for subject in subjects} - {""})) > 1:
+        notes.append(f"{name}: its groups ({listing(groups)}) are pooled. For one group's model, list that one alone.")
     files = (*filter(Path.is_file, paths), *(file for subject in subjects for file in subject.files))
     return Population(names, points, first.triangles, first.structures, name, files, notes)
 

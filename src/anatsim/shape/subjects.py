@@ -69,15 +69,16 @@ def subjects_in_folder(folder: Path) -> list[Subject]:
 
 def subjects_in_table(path: Path) -> list[Subject]:
     """The rows of a SlicerSALT group CSV: a file and, optionally, its group."""
-    subjects = []
+    subjects, spellings = [], dict[str, str]()
     for row in read_table(path, _FILE_COLUMNS):
         typed = next(row.cells[key] for key in map(column_key, _FILE_COLUMNS) if key in row.cells)
         file = _locate(typed, path, f"{path}, line {row.line}")
-        others = [cell for key, cell in row.cells.items() if "group" in key]
-        group = (
-            re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", unicodedata.normalize("NFKC", others[0])).casefold() if others else ""
-        )
-        if others and not group:
+        columns = ["group"] if "group" in row.cells else [key for key in row.cells if "group" in key]
+        if len(columns) > 1:
+            raise InputError(f"{path}: the columns {listing(columns)} could each be the group. Head one 'Group'.")
+        group = unicodedata.normalize("NFKC", row.cells[columns[0]]) if columns else ""
+        group = spellings.setdefault(group.casefold(), re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", group))
+        if columns and not group:
             raise InputError(f"{path}, line {row.line}: {typed} has no group. Fill it in.")
         subjects.append(Subject(subject_name(file.name), [file], group))
     if not subjects:
