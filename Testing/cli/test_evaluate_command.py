@@ -39,7 +39,8 @@ def test_synthetic_relatives_are_found_and_every_file_is_written(cli, families, 
     assert (rows["MZ"]["correct_nearest"], rows["MZ"]["auc"]) == (1, 1)
     assert [sum(row["counts"]) for row in result["histograms"]] == [row["pairs"] for row in result["table"]]
 
-    assert result["densities"]  # of one family: synthetic strangers share no anatomy, and so no space
+    assert (len(result["space"]["placed"]), result["space"]["left_out"]) == (9, [])
+    assert {entry["relation"] for entry in result["densities"]} == rows.keys()
     for entry in result["densities"]:
         volume = sitk.ReadImage(entry["path"])
         assert Path(entry["path"]).parent == tmp_path

@@ -173,7 +173,7 @@ def test_the_skips_of_a_moved_folder_are_listed_once(tmp_path):
 
 
 def test_a_header_that_crashes_its_reader_ends_no_run(tmp_path):
-    fields = "ObjectType = Image\nNDims = 4000\nDimSize = 9 9 9\nNDims = 3\nElementType = MET_UCHAR\n"
+    fields = "NDims = 4000\nTransformMatrix = 1 0 0 0 1 0 0 0 1\nNDims = 3\nDimSize = 9 9 9\nElementType = MET_UCHAR\n"
     (tmp_path / "bad.mha").write_text(f"{fields}ElementDataFile = LOCAL\n{'0' * 729}")
     save_head(tmp_path / "good.mha", "a")
     with Library(tmp_path / "library", create=True) as library:

@@ -26,6 +26,8 @@ _RADII = np.array([47.0, 57.0, 45.0])
 """Of the scalp, in millimetres along k, j and i."""
 _FOLD_MM, _DETAIL_MM = 2.1, 1.6
 _DETAIL_SHARE = 0.25
+_COMMON_MM, _COMMON_SHARE = 4.0, 1.2
+"""Of the coarse anatomy that everyone has: enough to bring strangers into one space, too little to match them."""
 _WARP_MM, _SEAM_MM, _STRAIN = 2.5, 2.5, 0.04
 
 # PatientID, the person who was really scanned, their family, their kinship with it, and which scan of them it is.
@@ -104,6 +106,7 @@ def head(person: int | str, family: int | str | None = None, kinship: float = SI
         inherited = special.ndtr(4 * (special.ndtri(kinship) - _smooth(kin, 2)))
         folds = np.sqrt(inherited) * _texture(kin, _FOLD_MM) + np.sqrt(1 - inherited) * folds
     folds += _DETAIL_SHARE * _texture(own, _DETAIL_MM)
+    folds += _COMMON_SHARE * _texture(_random("everyone"), _COMMON_MM)
 
     # Where each voxel lies in the head, in millimetres from its centre.
     centre = (np.array(_SHAPE) - 1) / 2
