@@ -33,6 +33,18 @@ def test_faulty_shapes_are_named_and_left_out(population, kind, fault):
     assert len(shape.load_model(bad, keep_all=True).names) == 12
 
 
+@pytest.mark.parametrize("placeholder", [0, -999, 9999])
+def test_a_placeholder_for_a_missing_landmark_is_named_and_left_out(placeholder):
+    population = landmarks(points=41, spread=0.3)
+    bad = spoiled(population, [4], lambda points: np.r_[points[:7], [[placeholder] * 3], points[8:]])
+    assert [(f.kind, f.shapes) for f in shape.check_population(bad)] == [("missing", ["s04"])]
+    assert "s04" not in shape.load_model(bad).names
+
+
+def test_a_landmark_that_truly_lies_at_the_origin_is_no_placeholder():
+    assert shape.check_population(spoiled(landmarks(points=41), [4], lambda points: points - points[7])) == []
+
+
 def test_two_swapped_landmarks_in_one_file_are_found():
     bad = spoiled(landmarks(points=41, spread=0.3), [4], lambda points: points[np.r_[1, 0, 2:41]])
     assert [(f.kind, f.shapes) for f in shape.check_population(bad)] == [("scrambled", ["s04"])]

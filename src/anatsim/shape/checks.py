@@ -17,8 +17,10 @@ from anatsim.shape.surface import spread_over
 
 UNRELATED = 0.6  # a misfit, over the radius, that no two shapes in correspondence have
 _PROBES = 1000
+_PLACEHOLDERS = (0, 1, 99, 999, 9999)  # what people and programs write, of either sign, for a missing landmark
 _PROBLEMS = {
-    "units": "a very different size from the rest, as from other units or a placeholder for a missing landmark",
+    "missing": "a placeholder, such as 0 or -999, for a missing landmark",
+    "units": "a very different size from the rest, as from other units",
     "mirrored": "a mirror image of the rest, or with flipped point order",
     "scrambled": "points in another order than the rest",
     "outlier": "unusually far from the rest (an outlier, a failed fit or flipped point order)",
@@ -28,7 +30,7 @@ _PROBLEMS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """A problem of some `shapes` of a `model`: its `kind` is units, mirrored, scrambled, outlier or cluster."""
+    """A problem of some `shapes` of a `model`: its `kind` is a key of _PROBLEMS."""
 
     model: str
     kind: str
@@ -56,7 +58,7 @@ def checked_model(
         return source, []
     progress(f"Building {source.name}", 0, 1)
     findings = check_population(source, keep_all)
-    faults = () if keep_all else ("mirrored", "scrambled") + ("units",) * (alignment != "similarity")
+    faults = () if keep_all else ("missing", "mirrored", "scrambled") + ("units",) * (alignment != "similarity")
     findings = [replace(finding, left_out=finding.kind in faults) for finding in findings]
     if faulty := {name for finding in findings if finding.left_out for name in finding.shapes}:
         kept = [row for row, name in enumerate(source.names) if name not in faulty]
@@ -73,7 +75,8 @@ def checked_model(
 
 def check_population(population: Population, tolerant: bool = False) -> list[Finding]:
     """Compare each shape with a typical one. Unless `tolerant`, refuse shapes that have no correspondence at all."""
-    shapes = population.points[:, spread_over(population.points.shape[1], _PROBES)].astype(float)
+    probes = spread_over(population.points.shape[1], _PROBES)
+    shapes = population.points[:, probes].astype(float)
     shapes -= shapes.mean(axis=1, keepdims=True)
     sizes = np.linalg.norm(shapes, axis=(1, 2))
     if flat := [name for name, size in zip(population.names, sizes, strict=True) if size < 1e-12]:
@@ -97,6 +100,7 @@ def check_population(population: Population, tolerant: bool = False) -> list[Fin
     kinds[proper > max(UNRELATED, 3 * usual)] = "scrambled"
     kinds[(mirrored < proper / 2) & (proper > max(3 * usual, 0.05))] = "mirrored"
     kinds[_in_other_units(sizes)] = "units"
+    kinds[_with_placeholders(population.points[:, probes], typical)] = "missing"
     return [
         Finding(population.name, kind, [population.names[row] for row in np.flatnonzero(kinds == kind).tolist()])
         for kind in _PROBLEMS
@@ -119,6 +123,16 @@ def _typical_shape(shapes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     misfits = min((_misfits(shapes, shapes[row])[0] for row in tried), key=lambda found: np.sort(found)[half])
     mean = align(shapes[np.argsort(misfits)[: (len(shapes) + 1) // 2]]).mean(axis=0)
     return mean / np.linalg.norm(mean)
+
+
+def _with_placeholders(shapes: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """Which shapes have a point such as (0, 0, 0) that does not belong there."""
+    suspect = (shapes == shapes[..., :1]).all(axis=2) & np.isin(np.abs(shapes[..., 0]), _PLACEHOLDERS)
+    found = np.zeros(len(shapes), bool)
+    for row in np.flatnonzero(suspect.any(axis=1) & ((~suspect).sum(axis=1) >= 3)):
+        rest = ~suspect[row]
+        found[row] = misfit(shapes[row], typical) > max(1.5 * misfit(shapes[row, rest], typical[rest]), 0.05)
+    return found
 
 
 def _has_swaps(shape: np.ndarray, typical: np.ndarray, limit: float) -> bool:
