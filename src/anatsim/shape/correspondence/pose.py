@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from anatsim.shape.alignment import best_rotation
 from anatsim.shape.correspondence.surface import Surface, dot, transform, unit
 
 OUTLINE_POINTS = 1500
@@ -154,11 +155,9 @@ def _similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The matrices (k, 4, 4) that turn, scale and shift each of the point sets (k, n, 3) onto its target."""
     from_centre, to_centre = source.mean(axis=1), target.mean(axis=1)
     source, target = source - from_centre[:, None], target - to_centre[:, None]
-    left, _, right = np.linalg.svd(np.swapaxes(target, 1, 2) @ source)
-    left[:, :, 2] *= np.sign(np.linalg.det(left @ right))[:, None]
     scale = np.sqrt((target**2).sum(axis=(1, 2)) / (source**2).sum(axis=(1, 2)))
     matrices = np.tile(np.eye(4), (len(source), 1, 1))
-    matrices[:, :3, :3] = scale[:, None, None] * left @ right
+    matrices[:, :3, :3] = scale[:, None, None] * best_rotation(np.swapaxes(target, 1, 2) @ source)
     matrices[:, :3, 3] = to_centre - dot(matrices[:, :3, :3], from_centre[:, None])
     return matrices
 
