@@ -1,6 +1,5 @@
 """The `anatsim images` commands that compare scans."""
 
-import shutil
 from argparse import Namespace
 
 import numpy as np
@@ -150,10 +149,9 @@ def output_folder(args: Namespace, *names: str) -> OutputFolder | None:
     if not args.output:
         return None
     folder = OutputFolder(args.output, named_files(args))
-    for name in ("report.html", *names):
-        if (folder.path / name).exists():
-            with folder.writing(name) as scratch:
-                shutil.copy2(folder.path / name, scratch)
+    for file in (folder.path / name for name in ("report.html", *names)):
+        if file.exists() and not (file.is_file() and folder.is_ours(file)):
+            raise InputError(f"{file}: exists and is not an earlier result. Move it, or choose another output.")
     return folder
 
 
