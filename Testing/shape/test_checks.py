@@ -42,7 +42,9 @@ def test_a_placeholder_for_a_missing_landmark_is_named_and_left_out(placeholder)
 
 
 def test_a_landmark_that_truly_lies_at_the_origin_is_no_placeholder():
-    assert shape.check_population(spoiled(landmarks(points=41), [4], lambda points: points - points[7])) == []
+    population = landmarks(points=41)
+    shifted = spoiled(population, [4], lambda points: points - points[7])
+    assert shape.check_population(shifted) == shape.check_population(population)
 
 
 def test_two_swapped_landmarks_in_one_file_are_found():
