@@ -47,6 +47,18 @@ def test_adding_follows_new_bad_touched_changed_copied_moved_and_missing_files(t
         assert [(pair.a, pair.b, pair.evidence.verdict) for pair in pairs] == [(1, later.new[0], "same-image")]
 
 
+def test_files_of_one_size_and_date_that_swap_names_are_noticed(tmp_path):
+    a, b = (save_head(tmp_path / f"{name}.nii", name) for name in "ab")
+    for path in (a, b):
+        os.utime(path, (0, 0))
+    with Library(tmp_path / "library", create=True) as library:
+        add(library, [a, b])
+        spare = a.rename(tmp_path / "spare")
+        b.rename(a)
+        spare.rename(b)
+        assert add(library, [a, b]).changed == [1, 2]
+
+
 def test_a_source_that_goes_bad_keeps_its_features(tmp_path):
     path = tmp_path / "a.key"
     write_key(path, random_features(0))

@@ -63,7 +63,7 @@ def read_table(path: str | Path, any_of: Sequence[str]) -> list[Row]:
     try:
         start, delimiter, header = _find_header(path, lines, any_of)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-        records = [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        records = [(start + reader.line_num, [cell.replace("\0", "").strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{path}: not valid CSV ({error}). Check its quotation marks.") from error
     rows = []

@@ -169,9 +169,8 @@ def _outside(path: str, library: Library, axis_order: str | None, progress: Prog
 
 def _save_voxels(folder: OutputFolder, name: str, image: Image, files: list[str]) -> Record | None:
     """For Slicer to show: the voxels from which the features came, unless the files have changed or gone."""
-    from anatsim.report.scans import reread
 
-    if (volume := reread(image, files)) is None:
+    if (volume := ingest.reread(image, files)) is None:
         return None
     with folder.writing(f"{name}.npy") as scratch:
         np.save(scratch, volume.array)

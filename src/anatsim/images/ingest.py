@@ -5,6 +5,7 @@ import os
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from anatsim.images.keyfile import read_key
 from anatsim.images.library import Image, Library, Skip
 from anatsim.images.listing import stamp_of
 from anatsim.images.sources import Source, Unavailable, find_sources, read_volume
+from anatsim.images.volume import Volume
 from anatsim.progress import Progress, silent
 
 
@@ -115,6 +117,15 @@ def is_current(library: Library, image: Image) -> bool:
         return not (files := library.files(image)) or stamp_of(files) == image.stamp
     except OSError:
         return False
+
+
+def reread(image: Image, files: list[str]) -> Volume | None:
+    """An image's voxels, if its files are still what they were."""
+    with suppress(InputError):
+        for source in find_sources(files).sources:
+            if (source.part, source.stamp) == (image.part, image.stamp):
+                return read_volume(source)
+    return None
 
 
 def announce_compiling(progress: Progress) -> None:

@@ -136,7 +136,7 @@ def _by_file(path: Path, rows: list[Row], images: Sequence[Image]) -> list[tuple
     exact, tails = defaultdict(list), defaultdict(list)
     for row in rows:
         if name := row.cells.get("file", "").replace("\\", "/"):
-            named = path.parent / name.replace("\0", "")
+            named = path.parent / name
             # As in the library, folders are resolved, but a link to a file keeps its name.
             exact[os.path.join(os.path.realpath(named.parent), named.name)].append(row)
             tails[_loose_parts(name)].append(row)

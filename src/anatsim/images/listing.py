@@ -113,7 +113,8 @@ class Listing:
 
 def size_and_time(path: str) -> tuple[int, int]:
     status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
+    # Unpacked scans often share a size and a modification time. Only the change time shows that two swapped names.
+    return status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 def stamp_of(paths: Iterable[str], stat: Callable[[str], tuple[int, int]] = size_and_time) -> str:

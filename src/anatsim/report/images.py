@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from anatsim.images.align import Matches
+from anatsim.images.ingest import reread
 from anatsim.images.library import Image, Library
 from anatsim.images.pairs import Verifier
 from anatsim.images.verify import Evidence, matched_keypoints
@@ -18,7 +19,7 @@ from anatsim.output import OutputFolder
 from anatsim.progress import Progress, track
 from anatsim.report.graphml import graphml
 from anatsim.report.page import Picture, Section, new_figure, plain, write_report
-from anatsim.report.scans import aligned_slices, reread
+from anatsim.report.scans import aligned_slices
 from anatsim.tables import Table
 
 Record = dict[str, Any]

@@ -1,30 +1,17 @@
 """The picture of two scans aligned. It shows slices through the matches, and never a rendered face."""
 
-from contextlib import suppress
-
 import numpy as np
 from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from anatsim.errors import InputError
 from anatsim.images.align import Matches, apply
 from anatsim.images.library import Image
-from anatsim.images.sources import find_sources, read_volume
 from anatsim.images.volume import Volume
 from anatsim.report.page import new_figure, plain
 
 _PIXELS = 240
 _MATCH_COLOUR = "#ffb000"
-
-
-def reread(image: Image, files: list[str]) -> Volume | None:
-    """An image's voxels, if its files are still what they were."""
-    with suppress(InputError):
-        for source in find_sources(files).sources:
-            if (source.part, source.stamp) == (image.part, image.stamp):
-                return read_volume(source)
-    return None
 
 
 def aligned_slices(
