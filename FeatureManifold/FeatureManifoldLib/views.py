@@ -6,7 +6,7 @@ import numpy as np
 import qt
 import slicer
 
-from anatsim.host.widgets import register_layout, use_layout
+from anatsim.host.widgets import register_layout, repair_after_loading, use_layout
 from anatsim.scene.pair import COLOURS, bounds_of, centre_of
 
 LAYOUT = 7301
@@ -42,6 +42,7 @@ _DESCRIPTION = f"""<layout type="horizontal" split="true">
 
 def register() -> None:
     register_layout(LAYOUT, _DESCRIPTION)
+    repair_after_loading("FeatureManifold", [_tag("3D", side) for side in "ab"])
 
 
 def plotView() -> Any:

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import qt
 import slicer
 
-from anatsim.host.widgets import register_layout, use_layout
-from anatsim.scene.owned import Owned
+from anatsim.host.widgets import register_layout, repair_after_loading, use_layout
 from anatsim.scene.pair import bounds_of
 
 _PLOT, _TABLE = "vtkMRMLPlotViewNode", "vtkMRMLTableViewNode"
@@ -27,7 +25,7 @@ def _description(lower: str) -> str:
 def register() -> None:
     for lower, number in _LAYOUTS.items():
         register_layout(number, _description(lower))
-    slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, lambda *_: qt.QTimer.singleShot(0, _repair))
+    repair_after_loading("ShapeSimilarity", [_TAG])
 
 
 def showChart(chart: Any) -> None:
@@ -74,17 +72,6 @@ def hide(nodes: Iterable[Any]) -> None:
     if slicer.app.layoutManager():
         for node in nodes:
             node.SetDisplayVisibility(False)
-
-
-def _repair() -> None:
-    """Loading a scene loses the camera's clipping range, and can lose a series of the chart that is in view."""
-    nodes = Owned(slicer.mrmlScene, _TAG).all("plot")
-    for number in range(len(nodes) // 2 if "plot" in nodes else 0):  # a series and a table for each
-        if series := nodes.get(f"plot/{number}"):
-            nodes["plot"].SetAndObserveNthPlotSeriesNodeID(number, series.GetID())
-    view = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLViewNode")
-    if view and (camera := slicer.modules.cameras.logic().GetViewActiveCameraNode(view)):
-        camera.ResetClippingRange()
 
 
 def _open(lower: str) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from anatsim.scene.owned import Owned
-from anatsim.scene.plots import Series, chart_node
+from anatsim.scene.plots import Series, chart_node, restore_series
 from anatsim.scene.tables import table_node
 from anatsim.tables import Table
 
@@ -57,3 +57,14 @@ def test_a_chart_drawn_again_with_fewer_series_leaves_no_stray_nodes(scene):
     chart = chart_node(nodes, "c", "C", ("x", "y"), [Series("one", [], [])])
     assert (scene.GetNumberOfNodes(), chart.GetNumberOfPlotSeriesNodes()) == (before, 1)
     assert chart.GetNthPlotSeriesNode(0).GetTableNode().GetTable().GetColumnByName("y").IsNumeric()
+
+
+def test_every_chart_gets_its_lost_series_back_in_order(scene):
+    nodes = Owned(scene, "A")
+    series = [Series(name, [0, 1], [2, 3]) for name in "abc"]
+    charts = [chart_node(nodes, role, "C", ("x", "y"), series) for role in ("c", "more/c")]
+    for chart in charts:
+        chart.RemoveNthPlotSeriesNodeID(0)
+    restore_series(nodes)
+    for chart in charts:
+        assert [chart.GetNthPlotSeriesNode(n).GetName() for n in range(chart.GetNumberOfPlotSeriesNodes())] == [*"abc"]

@@ -13,6 +13,8 @@ from slicer.i18n import tr as _
 from anatsim.errors import InputError
 from anatsim.host.jobs import Job
 from anatsim.host.process import Stage, WorkerError
+from anatsim.scene.owned import Owned
+from anatsim.scene.plots import restore_series
 
 
 class ProgressRow:
@@ -95,6 +97,20 @@ def use_layout(number: int, description: str) -> None:
     register_layout(number, description)
     if layouts := slicer.app.layoutManager():
         layouts.setLayout(number)
+
+
+def repair_after_loading(owner: str, view_tags: list[str]) -> None:
+    """From now on, mend what loading a scene breaks in a module's charts and 3D views. Call this at start-up."""
+    scene = slicer.mrmlScene
+
+    def repair() -> None:
+        restore_series(Owned(scene, owner))
+        for tag in view_tags:
+            view = scene.GetSingletonNode(tag, "vtkMRMLViewNode")
+            if view and (camera := slicer.modules.cameras.logic().GetViewActiveCameraNode(view)):
+                camera.ResetClippingRange()
+
+    scene.AddObserver(scene.EndImportEvent, lambda *_: qt.QTimer.singleShot(0, repair))
 
 
 def open_file(path: object) -> None:

@@ -66,6 +66,17 @@ def chart_node(
     return chart
 
 
+def restore_series(nodes: Owned) -> None:
+    """Give each chart all its series again. Slicer can drop one of the chart in view when it loads a scene."""
+    owned = nodes.all()
+    for role, node in owned.items():
+        if node.IsA("vtkMRMLPlotChartNode"):
+            number = 0
+            while series := owned.get(f"{role}/{number}"):
+                node.SetAndObserveNthPlotSeriesNodeID(number, series.GetID())
+                number += 1
+
+
 def points_node(nodes: Owned, role: str, name: str, series: Series) -> Any:
     """Fill the table node behind a series."""
     x, y, labels = np.asarray(series.x, float), np.asarray(series.y, float), series.labels
