@@ -82,6 +82,9 @@ class FeatureManifoldLogic(Logic):
         with tempfile.TemporaryDirectory() as scratch:
             file = yield from sources.queryFile(volume, scratch)
             record = yield from self.worker("images", "query", library, file, "--neighbours", neighbours)
+        subjects = {image["id"]: image["subject"] for image in self._imagesOf(library)}
+        for hit in record["neighbours"]:  # the library does not hold the labels
+            hit["subject"] = subjects.get(hit["id"], hit.get("subject"))
         record |= {"query": volume.GetName(), "library": str(library)}
         self._keep("search/result", "Scan search", record).SetNodeReferenceID(_QUERY, volume.GetID())
         table_node(self.nodes, "search/hits", _("Search hits"), graph.hits_table(record))
@@ -139,7 +142,7 @@ class FeatureManifoldLogic(Logic):
     @job
     def makeSampleData(self) -> Steps[Path]:
         """Write twelve synthetic heads as DICOM, with labels.csv and relations.csv, and point the panel at them."""
-        folder = packages.data_folder() / "synthetic-heads"
+        folder = sampleFolder()
         if not (folder / "relations.csv").exists():  # it is written last
             shutil.rmtree(folder / "dicom", ignore_errors=True)
             path = [packages.PACKAGE.parent, Path(__file__).parents[1]]
@@ -292,6 +295,10 @@ class FeatureManifoldLogic(Logic):
         if not (record := self.result()):
             raise InputError(_("There is no library yet. Audit some scans first."))
         return record
+
+
+def sampleFolder() -> Path:
+    return packages.data_folder() / "synthetic-heads"
 
 
 def _listed(scans: Any) -> list[Any]:

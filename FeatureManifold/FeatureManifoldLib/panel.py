@@ -16,7 +16,7 @@ from anatsim.host.widgets import open_file
 from anatsim.scene import evaluation, graph
 from anatsim.scene.graph import Record
 from FeatureManifoldLib import dicom, sentences, views
-from FeatureManifoldLib.logic import FeatureManifoldLogic
+from FeatureManifoldLib.logic import FeatureManifoldLogic, sampleFolder
 from FeatureManifoldLib.parameters import Scans
 from FeatureManifoldLib.tables import TableView
 
@@ -145,13 +145,16 @@ class FeatureManifoldWidget(Panel):
         ui.evaluationReportButton.enabled = ui.figureBox.enabled = bool(self.logic.evaluationResult())
         ui.groupsButton.enabled = ui.reportButton.enabled = ui.removeButton.enabled = free and bool(record)
         ui.previousButton.enabled = ui.nextButton.enabled = bool(self._findings)
+        elsewhere = free and finding is not None and self._showsOthersThan(finding)
         for button, review in [
             (ui.confirmButton, "confirmed"),
             (ui.dismissButton, "dismissed"),
             (ui.reopenButton, "open"),
         ]:
-            button.enabled = bool(free and finding and finding.name and finding.review != review)
-        if finding:
+            button.enabled = bool(free and finding and not elsewhere and finding.name and finding.review != review)
+        if elsewhere:
+            ui.findingLabel.text = _("Other scans are shown. Click a finding to review it.")
+        elif finding:
             ui.findingLabel.text = finding.reason
         elif "pairs" in record:
             ui.findingLabel.text = _("Choose a finding.") if self._findings else _("The audit found nothing to review.")
@@ -166,9 +169,16 @@ class FeatureManifoldWidget(Panel):
         row = self.findings.current
         return None if row is None else self._findings[row]
 
+    def _showsOthersThan(self, finding: graph.Finding) -> bool:
+        shown = self.logic.shownPair()
+        return any(shown[side]["id"] not in finding.images for side in "ab" if shown)
+
     def _setPath(self, name: str, path: str) -> None:
-        if self.parameters:
-            setattr(self.parameters, name, path)
+        if not self.parameters or path == getattr(self.parameters, name):
+            return
+        setattr(self.parameters, name, path)
+        if name == "labels" and Path(self.parameters.relations).parent == sampleFolder():
+            self.parameters.relations = ""  # the sample set them, out of sight under Options
 
     def _choice(self) -> dict[str, Any]:
         """The settings that choose the scans, as arguments of the Logic."""

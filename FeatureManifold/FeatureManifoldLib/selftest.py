@@ -15,6 +15,7 @@ from anatsim.images.volume import Volume
 from anatsim.scene import volumes
 from anatsim.scene.owned import Owned
 from FeatureManifoldLib import dicom
+from FeatureManifoldLib.logic import sampleFolder
 from FeatureManifoldLib.parameters import Scans
 
 _MARKUP = "<b>B</b>"
@@ -59,6 +60,9 @@ class FeatureManifoldTest(ScriptedLoadableModuleTest):
         self.assertTrue(self.logic.nodes.find("pair/a/scan").GetAttribute("DICOM.instanceUIDs"))
         self.assertLess(np.median(np.linalg.norm(self._centres("a") - self._centres("b"), axis=1)), 1)
 
+        self.logic.showScan(next(row[0] for row in self.panel.scans.table.rows if row[1] == "C"))
+        self.assertFalse(self.ui.confirmButton.enabled or self.ui.dismissButton.enabled)
+        self.logic.showScan(table.rows[0][2][0])
         self._click(self.ui.confirmButton)
         self.assertEqual(self.panel.findings.current, 1)
         self.assertEqual(len(self._groups()), 2)
@@ -87,6 +91,13 @@ class FeatureManifoldTest(ScriptedLoadableModuleTest):
         self.assertEqual(self.ui.libraryEdit.currentPath, str(self.library))
         self._click(self.ui.nextButton)
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")), 2)
+
+    def test_the_relations_of_the_sample_go_with_its_labels(self) -> None:
+        for folder, kept in [(sampleFolder(), False), (self.folder, True)]:
+            self.panel.parameters.labels = str(folder / "labels.csv")
+            self.panel.parameters.relations = str(folder / "relations.csv")
+            self.ui.labelsEdit.currentPath = str(self.folder / "mine.csv")
+            self.assertEqual(bool(self.panel.parameters.relations), kept)
 
     def test_only_the_chosen_patients_are_read_and_a_scan_can_be_removed(self) -> None:
         from unittest import mock
