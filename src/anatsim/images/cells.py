@@ -21,7 +21,7 @@ EXACT_ROWS = 40_000
 
 _SAMPLE_PER_CELL = 100
 _MAX_SIDE = 255  # districts, and cells in each, so that a cell's number fits 16 bits
-_BATCH = 1 << 20  # queries sorted into cells at once, which bounds memory
+_BATCH = 1 << 17  # queries are taken in batches, which bounds memory
 _TASKS = 100
 _TASK = 4096
 
@@ -40,7 +40,7 @@ class Cells:
     @property
     def probes(self) -> int:
         """How many cells a row visits."""
-        return round(3.3 * self.count**0.25)
+        return round(3.1 * self.count**0.25)
 
 
 def find_centres(rows: Rows, progress: Progress = silent) -> np.ndarray:
@@ -115,17 +115,20 @@ def search(
         for places, hosts in visits:
             compare(rows, nearest, guests[places // probed.shape[1]], hosts)
 
-    batches = range(0, len(order), _BATCH)
-    for number, first in enumerate(batches, 1):
-        batch = order[first : first + _BATCH]
+    batches = range(0, len(order), max(_BATCH, 50 * cells.count))
+
+    def report(number: int, stage: str, done: int, total: int) -> None:
+        progress(stage, number * _TASKS + done * _TASKS // total, len(batches) * _TASKS)
+
+    for number, first in enumerate(batches):
+        batch = order[first : first + batches.step]
         visits = [
             (places[start : start + _TASK], members[cell])
             for cell, places in _by_cell(probed[batch].ravel()).items()
             for start in range(0, len(places) if cell in members else 0, _TASK)
         ]
         tasks = [visits[start::_TASKS] for start in range(min(_TASKS, len(visits)))]
-        stage = "Finding nearest features" + f", part {number} of {len(batches)}" * (len(batches) > 1)
-        pool.each(partial(visit, queries[batch]), tasks, stage, progress)
+        pool.each(partial(visit, queries[batch]), tasks, "Finding nearest features", partial(report, number))
 
 
 def _by_cell(cells: np.ndarray) -> dict[int, np.ndarray]:

@@ -64,7 +64,7 @@ def read_labels(path: str | Path | None, images: Sequence[Image]) -> Labels:
     warnings = []
     if unused := [f"line {row.line} ({_name(row)})" for row in rows if row.line not in used]:
         warnings.append(f"{path}: {len(unused)} of {len(rows)} rows match no image: {_some(unused)}.")
-    if unlabelled := [f"{image.id} ({image.label})" for image in images if image.id not in cells]:
+    if unlabelled := [image.source for image in images if image.id not in cells]:
         warnings.append(f"{path}: {len(unlabelled)} of {len(images)} images have no row: {_some(unlabelled)}.")
     claim = "subject" if "subject" in rows[0].cells else "patientid"
     if claim != "subject":

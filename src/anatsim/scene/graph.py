@@ -76,7 +76,7 @@ def scan_name(image: Record) -> str:
 
 def findings_table(record: Record) -> Table:
     """A row for each of `findings(record)`."""
-    names = {image["id"]: image["subject"] or image["label"] for image in record["images"]}
+    names = {image["id"]: image["subject"] or f"no ID ({image['label']})" for image in record["images"]}
     rows = [
         [one.kind, ", ".join(dict.fromkeys(names[i] for i in one.images)), one.images, one.review]
         for one in findings(record)

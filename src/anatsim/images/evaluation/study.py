@@ -299,7 +299,7 @@ def _warnings(audit: Audit, every: Kinship, one_each: Kinship, relations: Relati
     warnings = []
     if conflicts := [case.finding for case in audit.conflicts if case.review != "dismissed"]:
         warnings.append(
-            f"The scans contradict the labels ({_some(conflicts)}); `anatsim images audit` explains. The rows for "
+            f"The scans contradict the labels ({_some(conflicts)}); an audit explains. The rows for "
             f'"{EVERY_SCAN}" take the labels as they are. Elsewhere, scans that match count as one person.'
         )
     if lost := len(relations.between) - sum(map(len, one_each.pairs.values())):
