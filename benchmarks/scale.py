@@ -48,6 +48,7 @@ def plot(graph, audit, path):
     axes.loglog(SIZES, n_log_n * graph[1] / n_log_n[1], "k:", label="N log N")
     axes.set(xlabel=f"synthetic images of {ROWS:,} rows", ylabel="seconds, whole command")
     axes.set_xticks(SIZES, map(str, SIZES))
+    axes.set_xticks([], minor=True)
     axes.legend(frameon=False)
     figure.savefig(path, dpi=110)
 

@@ -53,7 +53,7 @@ def permutation_sentence(pair: Pair) -> str:
     if test is None:
         return "No permutation test: it needs more training shapes, in both models, than there are modes."
     size = f"{test.shapes_a} subjects" if test.kind == "paired" else f"{test.shapes_a} and {test.shapes_b} shapes"
-    verdict = f"so the difference is {'no ' * (test.p_value > 0.05)}more than chance explains"
+    verdict = f"so the difference, large or small, is {'no ' * (test.p_value > 0.05)}more than chance explains"
     if test.least_p_value > 0.05:
         verdict = "but so few shapes could never show a difference"
     caveat = " Error in mapping the points counts as a difference here." * (pair.mapped and test.p_value <= 0.05)
