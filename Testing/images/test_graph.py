@@ -122,6 +122,14 @@ def test_geodesics_follow_edges_even_of_no_length():
     assert geodesics([1, 2, 3, 7, 9], edges, [1]).tolist() == [[0, 0, 0.5, 1.25, np.inf]]
 
 
+def test_strangers_are_spread_out_and_copies_stay_together():
+    rng = np.random.default_rng(0)
+    edges = [Edge(a, b, rng.uniform(0.97, 0.99), 1) for a in range(8) for b in range(a)]
+    positions = embed(range(11), edges + [Edge(copy, copy - 8, 0.0, 1) for copy in (8, 9, 10)])
+    assert np.allclose(positions[8:], positions[:3])
+    assert pdist(positions[:8]).min() > 0.2
+
+
 @pytest.mark.parametrize("count", [1, 2, 12, 230])
 def test_points_of_a_plane_are_laid_out_as_they_were(count):
     points = np.random.default_rng(0).random((count, 2))

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 from anatsim.images.graph import Edge
 
 LANDMARKS = 200
+_RELAXATIONS = 25
 
 
 def geodesics(ids: Sequence[int], edges: Sequence[Edge], starts: Sequence[int] | None = None) -> np.ndarray:
@@ -20,11 +21,12 @@ def geodesics(ids: Sequence[int], edges: Sequence[Edge], starts: Sequence[int] |
 
 
 def embed(ids: Sequence[int], edges: Sequence[Edge], seed: int = 0) -> np.ndarray:
-    """(ids, 2) positions whose distances approximate the geodesics: Isomap, from at most LANDMARKS images."""
+    """(ids, 2) positions whose distances approximate the geodesics: relaxed Isomap, on at most LANDMARKS images."""
     landmarks = np.sort(np.random.default_rng(seed).permutation(len(ids))[:LANDMARKS])
     distances = geodesics(ids, edges, [ids[i] for i in landmarks])
     joined = np.isfinite(distances)
-    squares = np.square(np.where(joined, distances, distances[joined].max() + 1))
+    distances = np.where(joined, distances, distances[joined].max() + 1)
+    squares = np.square(distances)
     offsets = squares - squares[:, landmarks].mean(axis=1, keepdims=True)
     inner = offsets[:, landmarks]
     values, vectors = np.linalg.eigh(-0.5 * (inner - inner.mean(axis=0)))
@@ -32,4 +34,15 @@ def embed(ids: Sequence[int], edges: Sequence[Edge], seed: int = 0) -> np.ndarra
     for axis, (value, vector) in enumerate(zip(values[:-3:-1], vectors.T[:-3:-1], strict=True)):
         if value > 1e-9:
             positions[:, axis] = -0.5 * np.sign(vector[np.abs(vector).argmax()]) * vector @ offsets / np.sqrt(value)
+    return _relax(positions, landmarks, distances)
+
+
+def _relax(positions: np.ndarray, landmarks: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Stress majorisation. Strangers are all about equally far apart, so a projection alone heaps them in one spot."""
+    for _ in range(_RELAXATIONS):
+        anchors = positions[landmarks]
+        gaps = np.hypot(*(positions.T[:, None, :] - anchors.T[:, :, None]))
+        stretch = np.divide(distances, gaps, out=np.zeros_like(gaps), where=gaps > 1e-9)
+        pushes = stretch.sum(axis=0)[:, None] * positions - stretch.T @ anchors
+        positions = anchors.mean(axis=0) + pushes / len(anchors)
     return positions

@@ -126,7 +126,7 @@ def _manifold(images: list[Record], nearest: list[Record], record: Record) -> Fi
     layout.set(xticks=[], yticks=[])
     layout.set_aspect("equal", "datalim")
     histogram.hist([edge["distance"] for edge in nearest], bins=40, range=(0, 1))
-    histogram.set(xlabel="Jaccard distance to the nearest neighbour", ylabel="scans")
+    histogram.set(xlabel="Jaccard distance\nto the nearest neighbour", ylabel="scans")
     histogram.yaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
