@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import DATA, anatsim, heading, recall, row, run, timed
 
-from warped_heads import key_files
+from warped_heads import key_files, people
 
 from anatsim.images import Library, extract, index, pool, query_library, read_image
 
@@ -57,6 +57,11 @@ def on_500(scratch):
     heading("on 500 images", "seconds")
     row("first audit, after the graph", anatsim("images", "audit", path).seconds)
     row("audit again, nothing new", anatsim("images", "audit", path).seconds)
+    labels, relations, count = scratch / "labels.csv", scratch / "relations.csv", len(people())
+    labels.write_text("file,subject\n" + "".join(f"{i:04}.key,S{i}\n" for i in range(500)))
+    relations.write_text("subject_a,subject_b,relation\n" + "".join(f"S{i},S{i + count},warp\n" for i in range(count)))
+    tables = ["--labels", labels, "--relations", relations]
+    row("evaluate, with its report", anatsim("images", "evaluate", path, *tables, "-o", scratch / "study").seconds)
     features = extract(read_image(scan))
     with Library(path) as library:
         row("query, extraction aside, in Python", min(timed(query_library, library, features)[0] for _ in range(4)))
