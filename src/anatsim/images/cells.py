@@ -1,7 +1,7 @@
 """Approximate search through k-means cells: a row is compared only with the rows of the cells closest to it.
 
 Cells stay small as a library grows. So that finding the closest of many stays cheap, they come in districts. The
-powers below were set by benchmarks/search.py, for the least time at which 19 rows in 20 find their true nearest.
+powers below are empirical: 19 rows in 20 should find their true nearest, which benchmarks/search.py measures.
 """
 
 import math
