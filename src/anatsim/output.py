@@ -11,6 +11,12 @@ from anatsim.errors import InputError
 LEDGER = ".anatsim-results"
 
 
+def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse a path at which something stands that `is_ours` does not recognise."""
+    if path.exists() and not (path.is_file() and is_ours(path)):
+        raise InputError(f"{path}: exists and is not an earlier result. Move it, or choose another output.")
+
+
 @contextmanager
 def replacing(path: str | Path, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which takes the place of `path` once it is complete.
@@ -18,8 +24,7 @@ def replacing(path: str | Path, is_ours: Callable[[Path], bool]) -> Iterator[Pat
     An existing file is replaced only if `is_ours` recognises it.
     """
     path = Path(path)
-    if path.exists() and not (path.is_file() and is_ours(path)):
-        raise InputError(f"{path}: exists and is not an earlier result. Move it, or choose another output.")
+    check_replaceable(path, is_ours)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:

@@ -26,7 +26,7 @@ from anatsim.images.manifold import embed
 from anatsim.images.query import query_library
 from anatsim.images.sources import Source, find_source
 from anatsim.images.verify import matched_keypoints, verify_either_way
-from anatsim.output import OutputFolder
+from anatsim.output import OutputFolder, check_replaceable
 from anatsim.progress import Progress
 
 GRAPH_FILES = ("images.csv", "edges.csv", "skipped.csv", "graph.graphml")
@@ -149,9 +149,8 @@ def output_folder(args: Namespace, *names: str) -> OutputFolder | None:
     if not args.output:
         return None
     folder = OutputFolder(args.output, named_files(args))
-    for file in (folder.path / name for name in ("report.html", *names)):
-        if file.exists() and not (file.is_file() and folder.is_ours(file)):
-            raise InputError(f"{file}: exists and is not an earlier result. Move it, or choose another output.")
+    for name in ("report.html", *names):
+        check_replaceable(folder.path / name, folder.is_ours)
     return folder
 
 

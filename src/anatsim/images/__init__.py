@@ -3,8 +3,7 @@
 The names below are imported when first used, so that importing this package costs nothing.
 """
 
-import importlib
-from typing import Any
+from anatsim.lazy import lazy_names
 
 _HOMES = {
     "Features": "features",
@@ -23,9 +22,4 @@ _HOMES = {
     "write_key": "keyfile",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -11,7 +11,7 @@ MAX_ROWS = 20_000
 """A larger scan, such as a whole-body CT, is matched by its largest keypoints: matching costs the square."""
 
 _PROPOSALS = 150
-_MIN_TRACE = 1 + 2 * np.cos(np.radians(35))  # of the rotation between two matches' rotations
+_AGREEING_DEGREES = 35  # between two matches' rotations
 _TOLERANCES = (12.0, 8.0, 5.0, 3.0, 2.0, 2.0)  # in units of the library's spacing
 _MAX_STRETCH = 1.6
 _FLIP = np.diag([-1.0, 1.0, 1.0]).astype(np.float32)
@@ -44,6 +44,11 @@ class Matches:
 def apply(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(n, 3) points under a (4, 4) transform."""
     return points @ transform[:3, :3].T + transform[:3, 3]
+
+
+def rotation_trace(degrees: float) -> float:
+    """Of a rotation by this angle. Smaller rotations have larger traces."""
+    return 1 + 2 * np.cos(np.radians(degrees))
 
 
 def first_rows(features: Features) -> np.ndarray:
@@ -86,7 +91,7 @@ def consensus(matches: Matches, spacing: float) -> Matches:
     turns = matches.b.frames.transpose(0, 2, 1) @ matches.a.frames
     flat = turns.reshape(-1, 9)
     proposals = np.arange(0, len(matches), -(-len(matches) // (3 * _PROPOSALS)))[:_PROPOSALS]
-    proposal, other = np.nonzero(flat[proposals] @ flat.T > _MIN_TRACE)
+    proposal, other = np.nonzero(flat[proposals] @ flat.T > rotation_trace(_AGREEING_DEGREES))
     source = proposals[proposal]
     step_a = matches.a.positions[other] - matches.a.positions[source]
     step_b = matches.b.positions[other] - matches.b.positions[source]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 from anatsim.images.library import Image
 from anatsim.tables import Row, column_key, read_table
 
@@ -63,9 +63,9 @@ def read_labels(path: str | Path | None, images: Sequence[Image]) -> Labels:
     used = {row.line for its_rows in joined.values() for row in its_rows}
     warnings = []
     if unused := [f"line {row.line} ({_name(row)})" for row in rows if row.line not in used]:
-        warnings.append(f"{path}: {len(unused)} of {len(rows)} rows match no image: {_some(unused)}.")
+        warnings.append(f"{path}: {len(unused)} of {len(rows)} rows match no image: {listing(unused, 8)}.")
     if unlabelled := [image.source for image in images if image.id not in cells]:
-        warnings.append(f"{path}: {len(unlabelled)} of {len(images)} images have no row: {_some(unlabelled)}.")
+        warnings.append(f"{path}: {len(unlabelled)} of {len(images)} images have no row: {listing(unlabelled, 8)}.")
     claim = "subject" if "subject" in rows[0].cells else "patientid"
     if claim != "subject":
         warnings.append(f"{path}: has no column named subject, so the claimed identity is the PatientID, if any.")
@@ -92,7 +92,7 @@ def read_relations(path: str | Path | None, labels: Labels) -> Relations:
             unknown.append(f"line {row.line} ({b if pair[0] else a})")
         elif between.setdefault(frozenset(pair), relation) != relation:
             raise InputError(f"{path}, line {row.line}: {a} and {b} have another relation further up. Keep one.")
-    return Relations(between, [f"{path}: rows name a subject with no image: {_some(unknown)}."] if unknown else [])
+    return Relations(between, [f"{path}: rows name a subject with no image: {listing(unknown, 8)}."] if unknown else [])
 
 
 def check_claims(labels: str | Path | None, relations: str | Path | None, columns: Sequence[str]) -> None:
@@ -180,7 +180,3 @@ def _merged(path: str | Path, rows: list[Row]) -> dict[str, str]:
 
 def _name(row: Row) -> str:
     return next(filter(None, (row.cells.get(column_key(name)) for name in _JOINS)), "nothing to join on")
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:8]) + (", and more" if len(items) > 8 else "")

@@ -144,7 +144,7 @@ def _explained_otherwise(inliers: Matches, keypoints: list[np.ndarray], transfor
     from scipy.spatial import KDTree
 
     turn = np.trace(align.fit_rigid(inliers.a.positions, inliers.b.positions)[:3, :3])
-    unturned = turn > 1 + 2 * np.cos(np.radians(SHARED_FRAME_DEGREES))
+    unturned = turn > align.rotation_trace(SHARED_FRAME_DEGREES)
     if unturned or np.median(inliers.errors(np.eye(4))) < 2 * spacing:
         return True
     # One person's matches are spread over all that both scans show. An object's are packed together.

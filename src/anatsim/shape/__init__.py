@@ -8,8 +8,7 @@
 Each name is imported when it is first used.
 """
 
-import importlib
-from typing import Any
+from anatsim.lazy import lazy_names
 
 _HOMES = {
     "Calibration": "calibration",
@@ -34,9 +33,4 @@ _HOMES = {
     "save_population": "storage",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

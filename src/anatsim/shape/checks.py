@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 from anatsim.progress import Progress, silent
 from anatsim.shape.alignment import Alignment, align, fit_pose, misfit
 from anatsim.shape.frame import OTHER_UNIT
 from anatsim.shape.matching import assignment
 from anatsim.shape.model import ShapeModel, build_model
-from anatsim.shape.population import Population, listing
+from anatsim.shape.population import Population
 from anatsim.shape.sources import Source, read_source
 from anatsim.shape.surface import spread_over
 

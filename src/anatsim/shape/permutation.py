@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 from anatsim.shape.alignment import Alignment
 from anatsim.shape.model import ShapeModel, build_model
-from anatsim.shape.population import Population, listing, subject_name
+from anatsim.shape.population import Population, subject_name
 from anatsim.shape.sample import Sample, canonical_order, subset_distances
 from anatsim.tables import column_key, read_table
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 
 MAX_POINTS = 2_000_000
 MAX_SHAPES = 20_000
@@ -93,8 +93,3 @@ def subject_name(file_name: str) -> str:
     name = re.split(r"[\\/]", file_name)[-1]
     name = re.sub(r"(?i)((_world|_local)?\.particles|\.(mrk\.json|json|fcsv|[lw]?pts|vtk|vtp|ply|stl|obj))$", "", name)
     return name.partition("__subject_")[2] or name
-
-
-def listing(names: Sequence[object], most: int = 20) -> str:
-    """Names for a message."""
-    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")

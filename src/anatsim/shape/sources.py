@@ -9,11 +9,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 from anatsim.progress import Progress, silent, track
 from anatsim.shape import landmarks, slicermorph, statismo, storage
 from anatsim.shape.model import ShapeModel
-from anatsim.shape.population import Population, Shape, check_points, check_size, check_topology, listing, subject_name
+from anatsim.shape.population import Population, Shape, check_points, check_size, check_topology, subject_name
 from anatsim.shape.subjects import (
     MESHES,
     PARTICLES,

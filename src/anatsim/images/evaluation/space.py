@@ -51,7 +51,7 @@ class Space:
         """The most of these placed scans whose poses in their own files are within ALIKE_DEGREES of one of them."""
         transforms = self.transforms
         turns = np.array([_rotation(transforms[scan]).ravel() for scan in scans]).reshape(-1, 9)
-        alike = turns @ turns.T > _trace(ALIKE_DEGREES)
+        alike = turns @ turns.T > align.rotation_trace(ALIKE_DEGREES)
         return [scans[i] for i in np.flatnonzero(max(alike, key=np.sum, default=[])).tolist()]
 
 
@@ -110,7 +110,7 @@ def place(rows: Features, anchors: Sequence[Features], spacing: float) -> Placem
     transform = align.fit_rigid(agreed.a.positions, agreed.b.positions)
     turns = matches.b.frames.transpose(0, 2, 1) @ matches.a.frames
     for tolerance in _TOLERANCES:
-        turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > _trace(35)
+        turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > align.rotation_trace(35)
         agreed = matches[turned_alike & (matches.errors(transform) < tolerance * spacing)]
         transform = _fit(agreed)
     count = len(agreed.distinct())
@@ -132,11 +132,6 @@ def _fit(matches: Matches) -> np.ndarray:
 def _rotation(transform: np.ndarray) -> np.ndarray:
     left, _, right = np.linalg.svd(transform[:3, :3])
     return left @ right
-
-
-def _trace(degrees: float) -> float:
-    """Of a rotation by this angle. Smaller rotations have larger traces."""
-    return 1 + 2 * np.cos(np.radians(degrees))
 
 
 def _moved(rows: Features, transform: np.ndarray) -> Features:

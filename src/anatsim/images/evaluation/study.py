@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from anatsim.errors import InputError
+from anatsim.errors import InputError, listing
 from anatsim.images.align import Matches, apply
 from anatsim.images.audit import Audit, audit_library
 from anatsim.images.evaluation import density, table
@@ -168,7 +168,7 @@ def evaluate_library(
     closest.append(_closest(parts[-1], UNRELATED, features))
 
     notes = [
-        f"Copies of another scan, left out of Table 1: {_some(sorted(copies))}." * bool(copies),
+        f"Copies of another scan, left out of Table 1: {listing(sorted(copies), 12)}." * bool(copies),
         f"The common space and Figure 2 use a random {MAX_PEOPLE} of {len(people)} people."
         * (len(people) > MAX_PEOPLE),
         *(
@@ -299,7 +299,7 @@ def _warnings(audit: Audit, every: Kinship, one_each: Kinship, relations: Relati
     warnings = []
     if conflicts := [case.finding for case in audit.conflicts if case.review != "dismissed"]:
         warnings.append(
-            f"The scans contradict the labels ({_some(conflicts)}); an audit explains. The rows for "
+            f"The scans contradict the labels ({listing(conflicts, 12)}); an audit explains. The rows for "
             f'"{EVERY_SCAN}" take the labels as they are. Elsewhere, scans that match count as one person.'
         )
     if lost := len(relations.between) - sum(map(len, one_each.pairs.values())):
@@ -312,10 +312,6 @@ def _warnings(audit: Audit, every: Kinship, one_each: Kinship, relations: Relati
     if unplaced := sorted(space.placements.keys() - space.transforms.keys()):
         warnings.append(
             f"Left out of Figures 2 and 3, having too little in common with the reference, as with another body part "
-            f"or contrast: images {_some(unplaced)}."
+            f"or contrast: images {listing(unplaced, 12)}."
         )
     return warnings
-
-
-def _some(items: list[int] | list[str]) -> str:
-    return ", ".join(map(str, items[:12])) + f" and {len(items) - 12} more" * (len(items) > 12)
