@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from anatsim.images.nearest import Nearest, compare
+from anatsim.images.nearest import Groups, compare
 
 sys.path.append(str(Path(__file__).parents[1] / "Testing"))  # for the tests' builders of synthetic data
 
@@ -71,9 +71,8 @@ def timed(function, *arguments):
 def recall(found, samples=4000):
     """The share of a sample of rows whose nearest row is as near as the one that exact search finds."""
     rows = np.random.default_rng(0).choice(len(found.rows), samples, replace=False)
-    exact = Nearest.none(len(found.rows))
-    compare(found.rows, exact, rows, np.arange(len(found.rows)))
-    return float(np.mean(found.nearest.dots[rows] == exact.dots[rows]))
+    _, exact = compare(found.rows, found.rows, Groups.one(np.arange(len(found.rows))), Groups.one(rows))
+    return float(np.mean(found.nearest.dots[rows] == exact.dots))
 
 
 def heading(*columns):

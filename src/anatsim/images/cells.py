@@ -7,13 +7,14 @@ powers below are empirical: 19 rows in 20 should find their true nearest, which 
 import math
 import warnings
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from anatsim.images import pool
 from anatsim.images.features import DESCRIPTOR_LENGTH
-from anatsim.images.nearest import IDENTICAL, Nearest, Rows, compare
+from anatsim.images.nearest import IDENTICAL, Groups, Nearest, Rows, compare, improve
 from anatsim.progress import Progress, silent, track
 
 EXACT_ROWS = 40_000
@@ -22,7 +23,7 @@ EXACT_ROWS = 40_000
 _SAMPLE_PER_CELL = 100
 _MAX_SIDE = 255  # districts, and cells in each, so that a cell's number fits 16 bits
 _BATCH = 1 << 17  # queries are taken in batches, which bounds memory
-_TASKS = 100
+_TASK_PRODUCTS = 10_000_000
 _TASK = 4096
 
 
@@ -42,6 +43,10 @@ class Cells:
         """How many cells a row visits."""
         return round(3.1 * self.count**0.25)
 
+    @cached_property
+    def members(self) -> Groups:
+        return _by_cell(self.of_rows[:, None], self.count)
+
 
 def find_centres(rows: Rows, progress: Progress = silent) -> np.ndarray:
     """Cluster a sample of the rows into districts, and each district into cells."""
@@ -51,8 +56,7 @@ def find_centres(rows: Rows, progress: Progress = silent) -> np.ndarray:
     _, distinct = np.unique(rows.hashes, return_index=True)  # in hash order: random, yet free of the order of adding
     sample = rows.descriptors[distinct[: side * side * _SAMPLE_PER_CELL]]
     districts = _k_means(sample[: 1000 * side], side)
-    members = _by_cell(closest_cells(sample, districts[None], 1)[:, 0])
-    parts = [sample[rows] for rows in members.values()]
+    parts = [sample[rows] for rows in _by_cell(closest_cells(sample, districts[None], 1), side).lists() if len(rows)]
     with warnings.catch_warnings(action="ignore"):  # of too few distinct rows, which only leave cells empty
         return np.stack([_k_means(part, side) for part in track(parts, "Drawing search cells", progress)])
 
@@ -75,7 +79,7 @@ def closest_cells(descriptors: np.ndarray, centres: np.ndarray, count: int, prog
         values = descriptors[start : start + _TASK].astype(np.float32)
         near = _smallest(_remoteness(values, middles), visited)
         remoteness = np.empty((near.size, each), np.float32)
-        for district, places in _by_cell(near.ravel()).items():
+        for district, places in enumerate(_by_cell(near.reshape(-1, 1), districts).lists()):
             remoteness[places] = _remoteness(values[places // visited], centres[district])
         best = _smallest(remoteness.reshape(len(values), -1), closest.shape[1])
         closest[start : start + _TASK] = np.take_along_axis(near, best // each, axis=1) * each + best % each
@@ -103,40 +107,47 @@ def _smallest(table: np.ndarray, count: int) -> np.ndarray:
 
 
 def search(
-    rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, probed: np.ndarray, progress: Progress = silent
-) -> None:
-    """Compare the rows `queries` with the rows of their `probed` cells, and improve `nearest` on both sides."""
+    rows: Rows, cells: Cells, queries: Rows, probed: np.ndarray, progress: Progress, back: Nearest | None = None
+) -> Nearest:
+    """Each query's nearest row in its `probed` cells.
+
+    With `back`, the queries are the last of the rows. Each comparison then serves both sides, and improves `back`.
+    """
     # Exact search is also free of the order of adding, down to its ties.
-    members = _by_cell(cells.of_rows) if cells.count > 1 else {0: np.argsort(rows.hashes[: len(cells.of_rows)])}
+    members = cells.members if cells.count > 1 else Groups.one(np.argsort(rows.hashes))
+    nearest = Nearest.none(len(queries))
+
+    def visit(batch: np.ndarray, batched: Rows, visits: Groups, first: int) -> None:
+        """Make `step` of the `visits`, from the `first` on."""
+        last = min(first + step, len(visits.rows))
+        visited = slice(visits.starts.searchsorted(first, "right") - 1, visits.starts.searchsorted(last) + 1)
+        guests = Groups(visits.rows[first:last], visits.starts[visited].clip(first, last) - first)
+        starts = members.starts[visited]
+        hosts = Groups(members.rows[starts[0] : starts[-1]], starts - starts[0])
+        for_hosts, for_guests = compare(rows, batched, hosts, guests)
+        improve(nearest, batch[guests.rows], for_guests, rows.hashes)
+        if back is not None:
+            partners = batch[for_hosts.rows] + (len(rows) - len(queries))
+            improve(back, hosts.rows, Nearest(partners, for_hosts.dots), rows.hashes)
+
+    def report(before: int, stage: str, done: int, total: int) -> None:
+        progress(stage, before + min(size, len(order) - before) * done // total, len(order))
+
     # In the order of their cells: a batch then visits few cells, with many guests for each.
-    order = np.lexsort((rows.hashes[queries], probed[:, 0]))
-
-    def visit(guests: np.ndarray, visits: list[tuple[np.ndarray, np.ndarray]]) -> None:
-        for places, hosts in visits:
-            compare(rows, nearest, guests[places // probed.shape[1]], hosts)
-
-    batches = range(0, len(order), max(_BATCH, 50 * cells.count))
-
-    def report(number: int, stage: str, done: int, total: int) -> None:
-        progress(stage, number * _TASKS + done * _TASKS // total, len(batches) * _TASKS)
-
-    for number, first in enumerate(batches):
-        batch = order[first : first + batches.step]
-        visits = [
-            (places[start : start + _TASK], members[cell])
-            for cell, places in _by_cell(probed[batch].ravel()).items()
-            for start in range(0, len(places) if cell in members else 0, _TASK)
-        ]
-        tasks = [visits[start::_TASKS] for start in range(min(_TASKS, len(visits)))]
-        pool.each(partial(visit, queries[batch]), tasks, "Finding nearest features", partial(report, number))
+    order = np.lexsort((queries.hashes, probed[:, 0])).astype(np.int32)
+    size, step = max(_BATCH, 50 * cells.count), _TASK_PRODUCTS * cells.count // len(rows)
+    for before in range(0, len(order), size):
+        batch = order[before : before + size]
+        visits = _by_cell(probed[batch], cells.count)
+        tasks = range(0, len(visits.rows), step)
+        pool.each(
+            partial(visit, batch, queries[batch], visits), tasks, "Finding nearest features", partial(report, before)
+        )
+    return nearest
 
 
-def _by_cell(cells: np.ndarray) -> dict[int, np.ndarray]:
-    """For each cell that occurs in `cells`, where it stands."""
-    counts = np.bincount(cells)
-    order, ends = np.argsort(cells.astype(np.uint16), kind="stable"), np.cumsum(counts).tolist()
-    return {
-        cell: order[end - count : end]
-        for cell, (count, end) in enumerate(zip(counts.tolist(), ends, strict=True))
-        if count
-    }
+def _by_cell(cells: np.ndarray, count: int) -> Groups:
+    """From each row's (n, k) cells to each of `count` cells' rows."""
+    starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
+    table = sparse.csc_array((np.ones(cells.size, bool), cells.ravel(), starts), (count, len(cells))).tocsr()
+    return Groups(table.indices, table.indptr)

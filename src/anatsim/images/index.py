@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import psutil
@@ -12,7 +13,7 @@ from anatsim.images import descent
 from anatsim.images.cells import Cells
 from anatsim.images.features import DESCRIPTOR_LENGTH
 from anatsim.images.library import Image, Library
-from anatsim.images.nearest import Nearest, Rows
+from anatsim.images.nearest import Nearest, Rows, improve
 from anatsim.progress import Progress, silent
 
 DESCENT_ROWS = 50_000_000
@@ -35,12 +36,10 @@ class Index:
     cells: Cells
     nearest: Nearest
 
-    def search(self, queries: Rows, owners: np.ndarray, progress: Progress = silent) -> np.ndarray:
-        """Each query's nearest close row, or -1, among the images whose entry in `owners` is not the query's owner."""
-        rows = replace(self.rows, owners=owners.astype(np.int32)[self.rows.owners]) + queries
-        nearest = Nearest.none(len(rows))
-        _search(rows, nearest, self.cells, np.arange(len(self.rows), len(rows)), _CLOSE, progress)
-        return nearest.rows[len(self.rows) :]
+    def search(self, queries: Rows, owners: np.ndarray, progress: Progress = silent) -> Nearest:
+        """Each query's nearest close row among the images whose entry in `owners` is not the query's owner."""
+        rows = replace(self.rows, owners=np.repeat(owners.astype(np.int32), np.diff(self.starts)))
+        return _search(rows, self.cells, queries, _CLOSE, progress)
 
 
 def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress = silent) -> Index:
@@ -51,46 +50,54 @@ def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, prog
         return _extend(images, starts, rows, Cells(centres, np.zeros(0, np.uint16)), Nearest.none(0), progress)
     cells = Cells(centres, cell_search.closest_cells(descriptors, centres, 1, progress)[:, 0])
     progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
-    index = Index(images, starts, rows, cells, descent.nearest_rows(rows))
-    _search(rows, index.nearest, cells, np.flatnonzero(index.nearest.rows < 0), _ONE_WAY, progress)
-    return index
+    nearest = descent.nearest_rows(rows)
+    lone = nearest.rows < 0
+    nearest.rows[lone], nearest.dots[lone] = _search(rows, cells, rows[lone], _ONE_WAY, progress)
+    return Index(images, starts, rows, cells, nearest)
 
 
-def update(library: Library, progress: Progress = silent, store: bool = True) -> Index:
+def update(library: Library, progress: Progress = silent) -> Index:
     """The library's index. Only images added since it was last stored are searched, unless others have changed."""
-    images, starts, descriptors = library.stacked("descriptors")
-    if not images:
-        raise InputError(f"{library.path}: holds no images. Add some with: anatsim images add LIBRARY SOURCE...")
     saved = library.recall(_CACHE)
-    known = int(saved.get("images", 0))
-    if saved.get("content") == _content(images[:known]) and len(descriptors) <= int(saved["limit"]):
-        centres = np.frombuffer(saved["centres"], "<f4").reshape(int(saved["districts"]), -1, DESCRIPTOR_LENGTH)
-        nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
-        cells = Cells(centres, np.frombuffer(saved["cells"], "<u2"))
-        index, limit = _extend(images, starts, _rows(starts, descriptors), cells, nearest, progress), saved["limit"]
-        store = store and known < len(images)
-    else:
-        index = build(images, starts, descriptors, progress)
-        exact = index.cells.count == 1
-        limit = str(cell_search.EXACT_ROWS if exact else int(_REGROW * len(descriptors)))
-    if store:
+    index, limit = _resume(saved, *_stacked(library), progress)
+    if (content := _content(index.images)) != saved.get("content"):
         arrays = {
             "centres": index.cells.centres.astype("<f4"),
             "cells": index.cells.of_rows.astype("<u2"),
             "rows": index.nearest.rows.astype("<i4"),
             "dots": index.nearest.dots.astype("<i4"),
         }
-        about = {"images": str(len(images)), "content": _content(images), "limit": limit}
+        about = {"images": str(len(index.images)), "content": content, "limit": str(limit)}
         about["districts"] = str(len(index.cells.centres))
         library.remember(_CACHE, about | {name: array.tobytes() for name, array in arrays.items()})
     return index
 
 
-def with_guest(index: Index, image: Image, descriptors: np.ndarray, progress: Progress = silent) -> Index:
-    """The index as it would be with one more image, which comes last."""
-    rows = index.rows + Rows.of(descriptors, len(index.images))
-    starts = np.append(index.starts, len(rows))
-    return _extend([*index.images, image], starts, rows, index.cells, index.nearest, progress)
+def with_guest(library: Library, guest: Image, descriptors: np.ndarray, progress: Progress = silent) -> Index:
+    """The index as it would be with one more image, which comes last. Nothing is stored."""
+    images, starts, stacked = _stacked(library, len(descriptors))
+    stacked[starts[-1] :] = descriptors
+    return _resume(library.recall(_CACHE), [*images, guest], np.append(starts, len(stacked)), stacked, progress)[0]
+
+
+def _stacked(library: Library, spare: int = 0) -> tuple[list[Image], np.ndarray, np.ndarray]:
+    images, starts, descriptors = library.stacked("descriptors", spare)
+    if not images:
+        raise InputError(f"{library.path}: holds no images. Add some with: anatsim images add LIBRARY SOURCE...")
+    return images, starts, descriptors
+
+
+def _resume(
+    saved: dict[str, Any], images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress
+) -> tuple[Index, int]:
+    """The index, from the `saved` one if that still serves; and the number of rows up to which its cells do."""
+    if saved.get("content") != _content(images[: int(saved.get("images", 0))]) or starts[-1] > int(saved["limit"]):
+        index = build(images, starts, descriptors, progress)
+        return index, cell_search.EXACT_ROWS if index.cells.count == 1 else int(_REGROW * starts[-1])
+    centres = np.frombuffer(saved["centres"], "<f4").reshape(int(saved["districts"]), -1, DESCRIPTOR_LENGTH)
+    nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
+    cells = Cells(centres, np.frombuffer(saved["cells"], "<u2"))
+    return _extend(images, starts, _rows(starts, descriptors), cells, nearest, progress), int(saved["limit"])
 
 
 def _extend(
@@ -104,14 +111,14 @@ def _extend(
         probes = round(cells.probes * (_ONE_WAY if old else 1))
         probed = cell_search.closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
         cells = Cells(cells.centres, np.concatenate([cells.of_rows, probed[:, 0]]))
-        cell_search.search(rows, nearest, cells, np.arange(old, len(rows)), probed, progress)
+        found = cell_search.search(rows, cells, rows[old:], probed, progress, back=nearest)
+        improve(nearest, np.arange(old, len(rows), dtype=np.int32), found, rows.hashes)
     return Index(images, starts, rows, cells, nearest)
 
 
-def _search(rows: Rows, nearest: Nearest, cells: Cells, queries: np.ndarray, reach: float, progress: Progress) -> None:
-    probes = round(cells.probes * reach)
-    probed = cell_search.closest_cells(rows.descriptors[queries], cells.centres, probes, progress)
-    cell_search.search(rows, nearest, cells, queries, probed, progress)
+def _search(rows: Rows, cells: Cells, queries: Rows, reach: float, progress: Progress) -> Nearest:
+    probed = cell_search.closest_cells(queries.descriptors, cells.centres, round(cells.probes * reach), progress)
+    return cell_search.search(rows, cells, queries, probed, progress)
 
 
 def _rows(starts: np.ndarray, descriptors: np.ndarray) -> Rows:

@@ -143,13 +143,16 @@ class Library:
         )
         return Features(**{name: _decode(name, blob) for name, blob in zip(_ARRAYS, row, strict=True)})
 
-    def stacked(self, name: str) -> tuple[list[Image], np.ndarray, np.ndarray]:
-        """All images, the offset of each one's first rotated row (and the total), and one field of those rows."""
+    def stacked(self, name: str, spare: int = 0) -> tuple[list[Image], np.ndarray, np.ndarray]:
+        """All images, the offset of each one's first rotated row (and the total), and one field of those rows.
+
+        The field's array has room for `spare` more rows at its end.
+        """
         kind, shape = _ARRAYS[name]
         where = "FROM features WHERE rotated = 1 ORDER BY image"
         with self.transaction(write=False):
             starts = np.cumsum([0, *(count for (count,) in self._run(f"SELECT length(flags) {where}"))])
-            values = np.empty((starts[-1], *shape), kind)
+            values = np.empty((starts[-1] + spare, *shape), kind)
             for start, end, (blob,) in zip(
                 starts, starts[1:], self._db.execute(f"SELECT {name} {where}"), strict=False
             ):

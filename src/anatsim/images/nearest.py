@@ -1,18 +1,22 @@
-"""Nearest descriptors between two blocks of rows: the step that every search and every match is made of.
+"""Nearest descriptors between groups of rows: the step that every search and every match is made of.
 
 Descriptors are permutations of 0..63, so the nearest has the largest dot product, which float32 holds exactly.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
+import scipy.linalg  # noqa: F401 (numba multiplies with its BLAS, whose threads can be limited only once it is loaded)
 
-IDENTICAL = sum(rank * rank for rank in range(64))
+from anatsim.images.features import DESCRIPTOR_LENGTH
+
+IDENTICAL = sum(rank * rank for rank in range(DESCRIPTOR_LENGTH))
 """A descriptor's dot product with itself. The squared distance of two is 2 * (IDENTICAL - dot)."""
 
-_BLOCK = 512  # rows a side: the block of products stays in the processor's cache
 _PLACE_BITS = 9
+_BLOCK = 1 << _PLACE_BITS  # rows a side: the block of products stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,26 @@ class Rows:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __add__(self, more: "Rows") -> "Rows":
-        return Rows(*map(np.concatenate, zip(vars(self).values(), vars(more).values(), strict=True)))
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.descriptors[rows], self.owners[rows], self.hashes[rows])
 
 
-@dataclass(frozen=True)
-class Nearest:
-    """For each of some rows, the best match so far: `rows` (int32; -1 for none) and `dots` (int32). Filled in place."""
+class Groups(NamedTuple):
+    """Lists of row numbers: group g is ``rows[starts[g] : starts[g + 1]]``. Both are int32."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def one(cls, rows: np.ndarray) -> "Groups":
+        return cls(rows.astype(np.int32), np.array([0, len(rows)], np.int32))
+
+    def lists(self) -> list[np.ndarray]:
+        return np.split(self.rows, self.starts[1:-1])
+
+
+class Nearest(NamedTuple):
+    """For each of some rows, the best match so far: `rows` (int32; -1 for none) and `dots` (int32)."""
 
     rows: np.ndarray
     dots: np.ndarray
@@ -54,32 +71,32 @@ class Nearest:
         return cls(np.full(count, -1, np.int32), np.zeros(count, np.int32))
 
 
-def compare(rows: Rows, nearest: Nearest, some: np.ndarray, others: np.ndarray) -> None:
-    """Compare `some` of the rows with `others`, and improve the nearest of both. Thread-safe.
+def compare(a: Rows, b: Rows, of_a: Groups, of_b: Groups) -> tuple[Nearest, Nearest]:
+    """Compare each group of a's rows with the same group of b's.
 
-    If both lists are in the order of their hashes, ties fall the same way however the rows are numbered.
+    Returns the nearest row of b for each entry of `of_a.rows`, and of a for each of `of_b.rows`. Of equally near rows,
+    the last of its group wins.
     """
-    right = [(block, *_gather(rows.descriptors, rows.owners, block)) for block in _blocks(others)]
-    for block in _blocks(some):
-        values, owners = _gather(rows.descriptors, rows.owners, block)
-        for other_block, other_values, other_owners in right:
-            best, other_best = _largest(values @ other_values.T, owners, other_owners)
-            _improve(nearest.rows, nearest.dots, rows.hashes, block, best, other_block)
-            _improve(nearest.rows, nearest.dots, rows.hashes, other_block, other_best, block)
+    found = Nearest.none(len(of_a.rows)), Nearest.none(len(of_b.rows))
+    _compare(a.descriptors, a.owners, of_a, found[0], b.descriptors, b.owners, of_b, found[1])
+    return found
 
 
 def mutual(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of two (n, 64) descriptor arrays that are each other's nearest, and their distances."""
-    rows = Rows.of(np.concatenate([a, b]), np.repeat([0, 1], [len(a), len(b)]))
-    nearest = Nearest.none(len(rows))
-    compare(rows, nearest, np.arange(len(a)), np.arange(len(a), len(rows)))
-    found = np.flatnonzero(nearest.rows[: len(a)] >= 0)
-    found = found[nearest.rows[nearest.rows[found]] == found]
-    return found, nearest.rows[found] - len(a), np.sqrt(2.0 * (IDENTICAL - nearest.dots[found]))
+    in_b, in_a = compare(Rows.of(a, 0), Rows.of(b, 1), Groups.one(np.arange(len(a))), Groups.one(np.arange(len(b))))
+    found = np.flatnonzero(in_b.rows >= 0)
+    found = found[in_a.rows[in_b.rows[found]] == found]
+    return found, in_b.rows[found], np.sqrt(2.0 * (IDENTICAL - in_b.dots[found]))
 
 
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]
+@numba.njit(cache=True)  # holds the GIL, which keeps threads from writing at once
+def improve(nearest: Nearest, rows: np.ndarray, found: Nearest, hashes: np.ndarray) -> None:
+    """Let `rows` take what was `found` for them where it is nearer, or as near and later in the order of `hashes`."""
+    for i in range(len(rows)):
+        row, dot, other = rows[i], found.dots[i], found.rows[i]
+        if dot > nearest.dots[row] or (0 < dot == nearest.dots[row] and hashes[other] > hashes[nearest.rows[row]]):
+            nearest.rows[row], nearest.dots[row] = other, dot
 
 
 @numba.njit(cache=True, nogil=True)
@@ -95,23 +112,54 @@ def _hashes(words: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
+def _compare(
+    a: np.ndarray,
+    owners_a: np.ndarray,
+    of_a: Groups,
+    found_a: Nearest,
+    b: np.ndarray,
+    owners_b: np.ndarray,
+    of_b: Groups,
+    found_b: Nearest,
+) -> None:
+    for group in range(len(of_a.starts) - 1):
+        end_a, end_b = of_a.starts[group + 1], of_b.starts[group + 1]
+        if of_b.starts[group] == end_b:
+            continue
+        for first_a in range(of_a.starts[group], end_a, _BLOCK):
+            rows_a = of_a.rows[first_a : min(first_a + _BLOCK, end_a)]
+            values_a, own_a = _gather(a, owners_a, rows_a)
+            for first_b in range(of_b.starts[group], end_b, _BLOCK):
+                rows_b = of_b.rows[first_b : min(first_b + _BLOCK, end_b)]
+                values_b, own_b = _gather(b, owners_b, rows_b)
+                best_a, best_b = _largest(np.dot(values_a, values_b.T), own_a, own_b)
+                _keep(found_a, first_a, best_a, rows_b)
+                _keep(found_b, first_b, best_b, rows_a)
+
+
+@numba.njit
 def _gather(descriptors: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Bytes first: a loop this short lets the processor fetch many scattered rows at once.
-    words, packed = descriptors.view(np.uint64), np.empty((len(rows), 8), np.uint64)
+    words, packed, own = descriptors.view(np.uint64), np.empty((len(rows), 8), np.uint64), np.empty_like(rows)
     for i in range(len(rows)):
+        own[i] = owners[rows[i]]
         for word in range(8):
             packed[i, word] = words[rows[i], word]
-    return packed.view(np.uint8).astype(np.float32), owners[rows]
+    ranks, values = packed.view(np.uint8), np.empty((len(rows), DESCRIPTOR_LENGTH), np.float32)
+    for i in range(len(rows)):
+        for n in range(DESCRIPTOR_LENGTH):
+            values[i, n] = ranks[i, n]
+    return values, own
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(fastmath=True)
 def _largest(dots: np.ndarray, owners_a: np.ndarray, owners_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's and each column's largest product, with its place in the low bits, so that one maximum finds both."""
     best_a, best_b = np.zeros(len(owners_a), np.int32), np.zeros(len(owners_b), np.int32)
     for i in range(len(owners_a)):
-        best, owner, row = np.int32(0), owners_a[i], dots[i]
+        best, owner = np.int32(0), owners_a[i]
         for j in range(len(owners_b)):
-            dot = np.int32(np.int32(row[j]) << _PLACE_BITS)
+            dot = np.int32(np.int32(dots[i, j]) << _PLACE_BITS)
             dot = np.int32(0) if owners_b[j] == owner else dot
             best = max(best, np.int32(dot | j))
             best_b[j] = max(best_b[j], np.int32(dot | i))
@@ -119,11 +167,9 @@ def _largest(dots: np.ndarray, owners_a: np.ndarray, owners_b: np.ndarray) -> tu
     return best_a, best_b
 
 
-@numba.njit(cache=True)  # holds the GIL, which keeps threads from writing at once
-def _improve(
-    rows: np.ndarray, dots: np.ndarray, hashes: np.ndarray, own: np.ndarray, best: np.ndarray, others: np.ndarray
-) -> None:
-    for i in range(len(own)):
-        row, dot, other = own[i], best[i] >> _PLACE_BITS, others[best[i] & (_BLOCK - 1)]
-        if dot > dots[row] or (dot > 0 and dot == dots[row] and hashes[other] > hashes[rows[row]]):
-            rows[row], dots[row] = other, dot
+@numba.njit
+def _keep(found: Nearest, first: int, best: np.ndarray, others: np.ndarray) -> None:
+    for i in range(len(best)):
+        dot = best[i] >> _PLACE_BITS
+        if dot >= max(1, found.dots[first + i]):
+            found.rows[first + i], found.dots[first + i] = others[best[i] & (_BLOCK - 1)], dot

@@ -29,6 +29,7 @@ FULL_GROUP = 50
 
 _MIRROR_ROWS = 150
 _GROUP_ROWS = 2000
+_PAIRS_FOR_PROCESSES = 600  # half of verifying holds the GIL, but a process takes a second to start
 _EVIDENCE, _SEARCHED = f"evidence {__version__}", f"searched {__version__}"
 
 
@@ -36,8 +37,7 @@ class Verifier:
     """Verifies pairs of images, each only once in a library's life. Evidence is kept by content, not by id."""
 
     def __init__(self, library: Library, scheduler: str | None = None, progress: Progress = silent) -> None:
-        self._library, self._progress = library, progress
-        self._pool = pool.cluster(scheduler) if scheduler else pool.threads()
+        self._library, self._scheduler, self._progress = library, scheduler, progress
         self._features = lru_cache(256)(library.features)
         self._known = {key: json.loads(text) for key, text in library.recall(_EVIDENCE).items()}
 
@@ -53,9 +53,11 @@ class Verifier:
             a, b = map(self._features, pending[key])
             return partial(verify_either_way, a, b, self._library.spacing, suspect_mirror)
 
+        local = pool.threads() if len(pending) < _PAIRS_FOR_PROCESSES else pool.processes(len(pending))
+        workers = pool.cluster(self._scheduler) if self._scheduler else local
         fresh = {}
         try:
-            for key, future in pool.run_tasks(self._pool, list(pending), task, "Verifying pairs", self._progress):
+            for key, future in pool.run_tasks(workers, list(pending), task, "Verifying pairs", self._progress):
                 self._known[key] = {"suspected": suspect_mirror, "evidence": asdict(future.result())}
                 fresh[key] = json.dumps(self._known[key])
         finally:
@@ -135,7 +137,7 @@ def outside_candidates(
     queries = Rows.of(
         permute_bins(descriptors, MIRROR) if mirrored else descriptors, group_of[index.rows.owners[sample]]
     )
-    found = np.split(index.search(queries, group_of, progress), np.cumsum([len(rows) for rows in samples]))
+    found = np.split(index.search(queries, group_of, progress).rows, np.cumsum([len(rows) for rows in samples]))
     pairs = []
     for rows, nearest in zip(samples, found, strict=False):
         voters, targets = index.rows.owners[rows[nearest >= 0]], index.rows.owners[nearest[nearest >= 0]]

@@ -30,7 +30,7 @@ def query_library(
     """
     rows = features.rotated()
     guest = Image(0, "", "", "", "", "", len(features), False, {})
-    index = indexing.with_guest(indexing.update(library, progress, store=False), guest, rows.descriptors, progress)
+    index = indexing.with_guest(library, guest, rows.descriptors, progress)
     distance = distances_from(index, len(index.images) - 1)
     evidence: dict[Image, Evidence] = {}
 

@@ -87,8 +87,5 @@ def subgraph(graph: Graph, places: Sequence[int], progress: Progress = silent) -
         nearest,
     )
     if lost.any():
-        queries = Rows(rows.descriptors[lost], owners[lost], rows.hashes[lost])
-        nearest.rows[lost] = found = smaller.search(queries, np.arange(len(places)), progress)
-        dots = np.einsum("ij,ij->i", queries.descriptors, rows.descriptors[found], dtype=np.int32)
-        nearest.dots[lost] = np.where(found < 0, 0, dots)
+        nearest.rows[lost], nearest.dots[lost] = smaller.search(rows[lost], np.arange(len(places)), progress)
     return jaccard_graph(smaller)
