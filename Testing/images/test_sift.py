@@ -1,5 +1,4 @@
 import itertools
-import os
 import subprocess
 import sys
 import tracemalloc
@@ -189,11 +188,7 @@ def test_a_long_ct_needs_under_seven_gigabytes():
     assert sift.working_bytes((2000, 512, 512), np.eye(4), 1) < 7e9
 
 
-def test_compiled_code_is_noticed_and_numba_is_imported_only_for_it(tmp_path):
-    sift.extract(textured_scan())
-    assert sift.is_compiled()
-    script = "import sys; from anatsim.images import keyfile, sift; print('numba' in sys.modules, sift.is_compiled())"
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    )
-    assert printed.split() == [b"False", b"False"]
+def test_numba_is_imported_only_to_extract():
+    script = "import sys; from anatsim.images import ingest, sift; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numpy" in loaded and "numba" not in loaded

@@ -12,7 +12,7 @@ import pytest
 from dicom_builders import error_of, save, stack
 
 from anatsim.errors import Cancelled, InputError
-from anatsim.images import sources
+from anatsim.images import Library, add, header_cache
 from anatsim.images.dicom import database
 from anatsim.images.sources import find_sources, read_image, read_volume
 
@@ -105,8 +105,8 @@ def test_a_second_run_opens_only_changed_files_and_no_name_is_kept(tmp_path, mon
     kept = str(headers).encode() + pickle.dumps(first)
     assert b"P1" in kept and b"Secret" not in kept and b"19170417" not in kept
 
-    describe = sources._describe
-    monkeypatch.setattr(sources, "_describe", lambda path: opened.append(path) or describe(path))
+    describe = header_cache._describe
+    monkeypatch.setattr(header_cache, "_describe", lambda path: opened.append(path) or describe(path))
     second = find_sources([tmp_path], headers=headers)
     assert second == first and not opened
     assert error_of(read_volume(pickle.loads(pickle.dumps(second.sources[0])))) < 0.51
@@ -115,6 +115,25 @@ def test_a_second_run_opens_only_changed_files_and_no_name_is_kept(tmp_path, mon
     third = find_sources([tmp_path], headers=headers)
     assert opened == [str(changed)]
     assert [old.stamp == new.stamp for old, new in zip(first.sources, third.sources, strict=True)] == [False, True]
+
+
+def test_many_headers_are_read_by_workers_with_the_same_result(tmp_path, monkeypatch):
+    for n in range(3):
+        damaged = save(tmp_path / "scans" / str(n), stack(SeriesInstanceUID=f"1.{n}"))[0]
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    (tmp_path / "scans/bad.nii").write_text("no image")
+    alone, opened, describe = {}, [], header_cache._describe
+    expected = find_sources([tmp_path / "scans"], headers=alone)
+    monkeypatch.setattr(header_cache, "MANY_FILES", 20)
+    monkeypatch.setattr(header_cache, "_BATCH", 5)
+    monkeypatch.setattr(header_cache, "_describe", lambda path: opened.append(path) or describe(path))
+    with Library(tmp_path / "library", create=True) as library:
+        add(library, [tmp_path / "scans"])
+        assert library.recall("headers") == alone and len(alone) == 24
+        assert {(skip.source, skip.reason) for skip in expected.skipped} < {
+            (skip.source, skip.reason) for skip in library.skipped()
+        }
+    assert opened == [str(tmp_path / "scans/bad.nii")]
 
 
 def test_a_folder_of_several_volumes_says_how_to_choose(tmp_path):

@@ -10,6 +10,9 @@ from typing import Any
 
 from anatsim.errors import Cancelled
 
+NOTE_SECONDS = 2.0
+"""A stage without steps is named once it has taken this long."""
+
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left]"
 
 
@@ -24,9 +27,11 @@ class Terminal:
         from tqdm import tqdm
 
         if total == 0 and done == 0:  # a stage without steps, such as compiling: its name is all there is to show
-            self.close()
-            self._note = threading.Timer(1, print, [f"{stage}..."], {"file": sys.stderr})
-            self._note.start()
+            if self._note is None or self._note.name != stage:
+                self.close()
+                self._note = threading.Timer(NOTE_SECONDS, print, [f"{stage}..."], {"file": sys.stderr})
+                self._note.name = stage
+                self._note.start()
             return
         if self._bar is None or self._bar.desc != stage or done < self._bar.n:
             self.close()
@@ -43,6 +48,7 @@ class Terminal:
     def close(self) -> None:
         if self._note is not None:
             self._note.cancel()
+            self._note = None
         if self._bar is not None:
             self._bar.close()
             self._bar = None

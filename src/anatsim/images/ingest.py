@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -128,10 +128,12 @@ def reread(image: Image, files: list[str]) -> Volume | None:
     return None
 
 
-def announce_compiling(progress: Progress) -> None:
-    """Tell the user why the first extraction ever is slow."""
-    if not sift.is_compiled():
-        progress("Compiling the feature extractor, which happens only once and takes some seconds", 0, 0)
+def announce_compiling(progress: Progress, stage: str = "", done: int = 0, total: int = 0) -> None:
+    """Report progress, but until one scan is `done`, tell the user why it may take long."""
+    if done:
+        progress(stage, done, total)
+    else:
+        progress("Extracting features. The first run after installing also compiles, which takes some seconds", 0, 0)
 
 
 def _scan(library: Library, paths: Sequence[str | Path], series: set[str] | None, progress: Progress) -> list[Source]:
@@ -158,9 +160,11 @@ def _scan(library: Library, paths: Sequence[str | Path], series: set[str] | None
     return list(found.sources)
 
 
-def _in_workers(progress: Progress, describe: Callable[[str], Any], paths: list[str]) -> "dict[str, Future[Any]]":
-    tasks = pool.run_tasks(pool.processes(1), paths, lambda path: partial(describe, path), "Reading headers", progress)
-    return dict(tasks)
+def _in_workers(
+    progress: Progress, read: Callable[[list[str]], Any], batches: list[list[str]]
+) -> Iterator[tuple[list[str], Future[Any]]]:
+    workers = pool.processes(len(batches) // 2)
+    return pool.run_tasks(workers, batches, lambda batch: partial(read, batch), "Reading new headers", progress)
 
 
 def _extract_all(
@@ -175,7 +179,7 @@ def _extract_all(
     """Returns the sources whose `known` features were replaced before they could be taken over."""
     threads = 1 if scheduler else max(1, pool.cores() // len(sources))
     if not all(source.is_key for source in sources):
-        announce_compiling(progress)
+        progress = partial(announce_compiling, progress)
     results = pool.run_tasks(
         pool.cluster(scheduler) if scheduler else pool.processes(len(sources)),
         sources,

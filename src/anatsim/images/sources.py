@@ -1,15 +1,13 @@
 """Finding the scans under a user's paths, and reading them."""
 
-import json
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable, Iterator, MutableMapping
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,14 +16,13 @@ from anatsim.images import files, voxels
 from anatsim.images.dicom.geometry import grid_of
 from anatsim.images.dicom.records import Frame, Header, Slice
 from anatsim.images.dicom.series import Stack, find_series, group_by, split_series
-from anatsim.images.listing import Listing, Skipped, header_for, size_and_time, stamp_of
+from anatsim.images.header_cache import HeaderCache, Workers
+from anatsim.images.listing import Listing, Skipped, header_for, stamp_of
 from anatsim.images.volume import Volume
 from anatsim.progress import Progress, silent, track
 
 __all__ = ["Found", "Skipped", "Source", "Unavailable", "find_source", "find_sources", "read_image", "read_volume"]
 
-_CACHE_VERSION = 1
-"""Raise it when what is kept of a header changes, so that cached ones are read again."""
 _NOT_AN_IMAGE = "not a NIfTI, NRRD, MetaImage, DICOM or .key file, or damaged. Convert it to one, or copy it again."
 # Other files that may hold scans, and are reported rather than passed over.
 _UNREAD = {
@@ -89,7 +86,7 @@ def find_sources(
     progress: Progress = silent,
     headers: MutableMapping[str, str] | None = None,
     series: Collection[str] | None = None,
-    isolate: Callable[[Callable[[str], Any], list[str]], dict[str, Future[Any]]] | None = None,
+    workers: Workers | None = None,
 ) -> Found:
     """Find every volume under some paths, from headers alone.
 
@@ -99,22 +96,21 @@ def find_sources(
         databases. One that does not exist raises InputError; any other trouble is reported in `Found.skipped`.
     headers : a cache, from file path to JSON text, which is consulted and filled.
     series : the SeriesInstanceUIDs to take from a database; all by default.
-    isolate : maps a function over paths in another process. It gets the headers that can crash SimpleITK.
+    workers : other processes to read headers in. Without them, all are read in this one.
     """
     listing = Listing(paths, series, progress)
-    finder = _Finder({} if headers is None else headers, listing.expected)
-    if isolate:
-        risky = [path for path in listing.files if path.lower().endswith(files.ITK_SUFFIXES)]
-        finder.described = isolate(_describe, [path for path in risky if not finder.cached(path)])
+    finder = _Finder(HeaderCache({} if headers is None else headers), listing.expected)
+    if workers:
+        usable = [path for path in listing.files if _printable(path) == path and not path.lower().endswith(".key")]
+        finder.headers.read_ahead(track(usable, "Looking for changes", progress), workers)
     for path in track(listing.files, "Reading headers", progress):
         finder.add_file(path)
 
     if named := listing.named & finder.dicom.keys():
         wanted = {(os.path.dirname(path), finder.dicom[path].tags.get("SeriesInstanceUID")) for path in named}
-        neighbours = _Finder(finder.cache, set())
+        neighbours = _Finder(finder.headers, set())
         for path in track(listing.add_neighbours(named), "Reading headers", progress):
             neighbours.add_file(path)
-        finder.stamps |= neighbours.stamps
         for path, header in neighbours.dicom.items():
             if (os.path.dirname(path), header.tags.get("SeriesInstanceUID")) in wanted:
                 finder.dicom[path] = header
@@ -207,36 +203,15 @@ def _printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _describe(path: str) -> dict[str, Any]:
-    """What is cached of a file: an image file's header, a DICOM header, or nothing for any other."""
-    if path.lower().endswith(files.SUFFIXES):
-        return {"image": asdict(files.read_header(Path(path)))}
-    with open(path, "rb") as stream:
-        start = stream.read(132)
-    # Old files have no preamble, and begin with an early element of group 2 or 8.
-    if start[128:] == b"DICM" or (
-        start[:2] in (b"\x02\0", b"\x08\0")
-        and start[2:4] < b"\x17"
-        and start[3:4] == b"\0"
-        and not path.lower().endswith((".raw", ".img"))
-    ):
-        from anatsim.images.dicom.headers import read_header
-
-        return {"dicom": read_header(path)}
-    return {}
-
-
 class _Finder:
     """Collects sources from files, and then from series."""
 
-    def __init__(self, cache: MutableMapping[str, str], expected: set[str]) -> None:
-        self.cache = cache
+    def __init__(self, headers: HeaderCache, expected: set[str]) -> None:
+        self.headers = headers
         self.expected = expected
         self.sources: dict[tuple[str, str], Source] = {}
         self.skipped: list[Skipped] = []
         self.dicom: dict[str, Header] = {}
-        self.stamps: dict[str, tuple[int, int]] = {}
-        self.described: dict[str, Future[Any]] = {}
         self._unread: list[tuple[str, str]] = []
 
     def add_file(self, path: str) -> None:
@@ -245,11 +220,11 @@ class _Finder:
             with _as_input_error():
                 if _printable(path) != path:
                     raise InputError("its path is not valid Unicode. Rename it.")
-                size, _ = self._stat(path)
+                size, _ = self.headers.stat(path)
                 if name.endswith(".key"):
                     self._add(Source(path, "", os.path.basename(path), (path,), self._stamp([path]), size))
                     return
-                entry = self.cached(path) or self._read(path)
+                entry = self.headers.entry(path)
                 if "image" in entry:
                     self._add_image(path, files.FileHeader(**entry["image"]))
                 elif entry.get("dicom"):
@@ -311,7 +286,7 @@ class _Finder:
             * (2 if all(one.frame.rescale[0] == 1 for one in stack.slices) else 4)
         )
         nbytes = stack_bytes + (0 if grid.is_exact else 4 * math.prod(grid.shape))
-        nbytes += 2 * max(self.stamps[path][0] for path in paths)
+        nbytes += 2 * max(self.headers.stat(path)[0] for path in paths)
         unique, count = part, 1
         while (folder, unique) in self.sources:  # One UID given to several series.
             count += 1
@@ -333,7 +308,6 @@ class _Finder:
 
     def _add_image(self, path: str, header: files.FileHeader) -> None:
         paths = [path, header.data] if header.data else [path]
-        self._stat(paths[-1])
         self._add(
             Source(
                 path,
@@ -355,27 +329,8 @@ class _Finder:
     def _add(self, source: Source) -> None:
         self.sources[source.path, source.part] = source
 
-    def _stat(self, path: str) -> tuple[int, int]:
-        return self.stamps.get(path) or self.stamps.setdefault(path, size_and_time(path))
-
     def _stamp(self, paths: list[str]) -> str:
-        return stamp_of(paths, self._stat)
-
-    def cached(self, path: str) -> dict[str, Any] | None:
-        entry = json.loads(self.cache.get(path) or "{}")
-        with suppress(OSError):
-            if self._state(path).items() <= entry.items():
-                return entry
-        return None
-
-    def _read(self, path: str) -> dict[str, Any]:
-        entry = self._state(path) | (self.described[path].result() if path in self.described else _describe(path))
-        self.cache[path] = json.dumps(entry, separators=(",", ":"))
-        return entry
-
-    def _state(self, path: str) -> dict[str, Any]:
-        size, mtime = self._stat(path)
-        return {"version": _CACHE_VERSION, "size": size, "mtime": mtime}
+        return stamp_of(paths, self.headers.stat)
 
 
 def _some(paths: list[str]) -> str:

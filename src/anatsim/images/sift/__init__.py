@@ -48,13 +48,6 @@ def working_bytes(shape: tuple[int, ...], affine: np.ndarray, spacing: float) ->
     return _FIXED_BYTES + 4 * (math.prod(shape) + math.prod(grid)) + layout.scale_space_bytes(grid) + features
 
 
-def is_compiled() -> bool:
-    """False if the next extraction must first compile its code, which it does once for each installation."""
-    from anatsim.images.sift import kernel, pipeline  # noqa: F401 (importing the pipeline lists the kernels)
-
-    return kernel.all_cached()
-
-
 def _depth_within(volume: Volume, positions: np.ndarray) -> np.ndarray:
     """Millimetres from each LPS position to the nearest face of the volume."""
     to_index = np.linalg.inv(volume.affine)[:3]
