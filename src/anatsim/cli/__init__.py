@@ -1,6 +1,8 @@
 """The `anatsim` command, which is also the worker that the Slicer panels start."""
 
 import argparse
+import atexit
+import gc
 import json
 import pkgutil
 import sys
@@ -34,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    atexit.register(gc.freeze)  # collecting all that was imported would add a third of a second to the exit
     args = build_parser().parse_args(argv)
     feedback = Worker(args.worker) if args.worker else Terminal()
     try:

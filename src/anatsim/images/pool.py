@@ -23,6 +23,14 @@ T = TypeVar("T")
 MEMORY_SHARE = 0.7
 """Of the memory that is free at the start, the share that running tasks may claim together."""
 
+_WORKER_ENV = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc then keeps a head's arrays for the next one, which is quicker than fresh pages from the system.
+    "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -49,13 +57,12 @@ def threads() -> Pool:
 
 
 def processes(tasks: int) -> Pool:
-    """For tasks that run third-party decoders, which a damaged file can crash."""
+    """For tasks that hold the GIL, or that run third-party decoders, which a damaged file can crash."""
     workers = max(1, min(cores(), tasks))
 
     @contextmanager
     def start() -> Iterator[tuple[Executor, int]]:
-        one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        executor = loky.ProcessPoolExecutor(workers, initializer=_die_with, initargs=(os.getpid(),), env=one_thread)
+        executor = loky.ProcessPoolExecutor(workers, initializer=_die_with, initargs=(os.getpid(),), env=_WORKER_ENV)
         try:
             yield executor, 2 * workers
         finally:

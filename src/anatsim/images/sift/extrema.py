@@ -79,12 +79,14 @@ def _difference(fine: np.ndarray, coarse: np.ndarray, at: int) -> float:
 
 
 @helper
-def _screen(fine: np.ndarray, coarse: np.ndarray, first: int, width: int, size: int, marks: np.ndarray) -> None:
-    """Mark the voxels of one plane that lie above or below their six nearest neighbours. This loop vectorises."""
+def _screen(levels: tuple, first: int, width: int, size: int, marks: np.ndarray) -> None:
+    """Mark the voxels of one plane that lie above or below their eight nearest neighbours. This loop vectorises."""
+    finest, fine, coarse, coarsest = levels
     for n in range(width, size - width):
         at = first + n
         centre = _difference(fine, coarse, at)
-        above = below = True
+        before, after = _difference(finest, fine, at), _difference(coarse, coarsest, at)
+        above, below = (centre > before) & (centre > after), (centre < before) & (centre < after)
         for step in (np.intp(1), width, size):
             before, after = _difference(fine, coarse, at - step), _difference(fine, coarse, at + step)
             above &= (centre > before) & (centre > after)
@@ -122,7 +124,7 @@ def _search(
 ) -> int:
     size, count = height * width, 0
     for k in range(start, stop):
-        _screen(levels[1], levels[2], k * size, width, size, marks)
+        _screen(levels, k * size, width, size, marks)
         for word in range(len(eight_marks)):
             if eight_marks[word]:
                 for n in range(8 * word, 8 * word + 8):

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uintp
 
-from anatsim.images.sift.kernel import helper, kernel
+from anatsim.images.sift.kernel import helper, inlined_helper, kernel
 from anatsim.images.sift.layout import MARGIN
 
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
@@ -28,18 +28,30 @@ TAPS = [gaussian_taps(sigma) for sigma in np.sqrt(np.diff(SIGMAS**2, prepend=INP
 def blur(source: np.ndarray, target: np.ndarray, taps: np.ndarray, planes: range) -> None:
     """Blur some planes of one stored level into another."""
     _, height, width = source.shape
-    scratch = np.zeros((2, (height + 2 * MARGIN) * width), np.float32)
-    _blur(source.ravel(), target.ravel(), height, width, tuple(taps), planes.start, planes.stop, *scratch)
+    scratch = np.zeros((3, (height + 2 * MARGIN) * width), np.float32)
+    _blur(source.ravel(), target.ravel(), height, width, tuple(taps), planes.start, planes.stop, scratch)
+
+
+@inlined_helper
+def _weighted(source: np.ndarray, at: int, stride: int, taps: tuple) -> np.float32:
+    # Unsigned indices spare numba's test for negative ones, which would keep a loop from being vectorised.
+    total = taps[0] * source[uintp(at)]
+    for t in range(1, len(taps)):
+        total += taps[t] * (source[uintp(at - t * stride)] + source[uintp(at + t * stride)])
+    return total
 
 
 @helper
 def _convolve(source: np.ndarray, start: int, stride: int, taps: tuple, target: np.ndarray, to: int, size: int) -> None:
-    # Unsigned indices spare numba's test for negative ones, which would keep the loop from being vectorised.
     for n in range(size):
-        total = taps[0] * source[uintp(start + n)]
-        for t in range(1, len(taps)):
-            total += taps[t] * (source[uintp(start + n - t * stride)] + source[uintp(start + n + t * stride)])
-        target[uintp(to + n)] = total
+        target[uintp(to + n)] = _weighted(source, start + n, stride, taps)
+
+
+@helper
+def _across_planes(source: np.ndarray, start: int, size: int, taps: tuple, one: np.ndarray, two: np.ndarray) -> None:
+    """Two planes at once, because they share all but one of the planes that they read."""
+    for n in range(size):
+        one[n], two[n] = _weighted(source, start + n, size, taps), _weighted(source, start + size + n, size, taps)
 
 
 @kernel
@@ -51,13 +63,15 @@ def _blur(
     taps: tuple,
     start: int,
     stop: int,
-    along_k: np.ndarray,
-    along_j: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    size, first = height * width, MARGIN * width
+    size, first, along_j = height * width, MARGIN * width, scratch[2]
+    pair = -2
     for k in range(start + MARGIN, stop + MARGIN):
-        _convolve(source, k * size, size, taps, along_k, first, size)
-        _convolve(along_k, first, width, taps, along_j, first, size)
+        if k > pair + 1:
+            pair = min(k, stop + MARGIN - 2)
+            _across_planes(source, pair * size, size, taps, scratch[0, first:], scratch[1, first:])
+        _convolve(scratch[k - pair], first, width, taps, along_j, first, size)
         _convolve(along_j, first, np.intp(1), taps, target, k * size, size)
         for j in range(1, height + 1):
             for i in range(MARGIN):
