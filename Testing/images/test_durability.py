@@ -13,7 +13,7 @@ import pytest
 from faults import checked_contents, command, kill_when
 from scan_builders import random_features, rescan
 
-from anatsim.images import Library, add, audit_library, ingest, neighbour_graph, pool, write_key
+from anatsim.images import Library, add, audit_library, ingest, neighbour_graph, pairs, pool, write_key
 from anatsim.progress import silent
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -102,6 +102,13 @@ def test_the_result_is_the_same_on_one_core(keys, tmp_path, cli, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     alone = cli("images", "audit", tmp_path / "b", keys)
     assert alone | {"library": ""} == everything | {"library": ""}
+
+
+def test_pairs_verified_in_processes_give_the_same_audit(keys, tmp_path, cli, monkeypatch):
+    in_threads = cli("images", "audit", tmp_path / "a", keys)
+    monkeypatch.setattr(pairs, "_PAIRS_FOR_PROCESSES", 1)
+    assert cli("images", "audit", tmp_path / "b", keys) | {"library": ""} == in_threads | {"library": ""}
+    assert len(in_threads["pairs"]) == 1
 
 
 def test_tasks_run_together_only_while_they_fit_in_memory():

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,11 +7,12 @@ from hypothesis import strategies as st
 from scan_builders import jumbled, library_of, put, random_features, rescan
 from scipy.spatial.distance import cdist, pdist
 
-from anatsim.images import cells, index, read_key
+from anatsim.images import cells, index, query_library, read_key
 from anatsim.images.graph import Edge, distances_from, jaccard_graph, neighbour_graph
 from anatsim.images.library import Image
 from anatsim.images.manifold import embed, geodesics
-from anatsim.images.nearest import IDENTICAL, mutual
+from anatsim.images.nearest import IDENTICAL, Nearest, Rows, mutual
+from anatsim.progress import silent
 
 
 def indexed(sets):
@@ -50,6 +53,23 @@ def test_approximate_search_finds_the_true_nearest_of_real_rows(data, monkeypatc
     products = found.rows.descriptors.astype(int) * found.rows.descriptors[found.nearest.rows]
     assert np.array_equal(products.sum(axis=1), found.nearest.dots)
     assert np.mean(found.nearest.dots[rows] == true_dots(found, rows)) > 0.93
+
+
+@given(st.integers(0, 99), st.integers(1, 12), st.sampled_from([300, 20_000, 10_000_000]))
+def test_cells_give_the_nearest_of_the_rows_that_meet_however_the_work_is_split(seed, count, task_products):
+    rng = np.random.default_rng(seed)
+    rows = Rows.of(random_features(seed, 300).descriptors, rng.integers(4, size=300))
+    homes = rng.integers(0, count, 300) // 2 * 2  # every other cell is empty
+    probed = rng.random((100, count)).argsort(axis=1)[:, :3].astype(np.uint16)
+    grid, back = cells.Cells(np.zeros((1, count, 64)), homes.astype(np.uint16)), Nearest.none(300)
+    with patch.multiple(cells, _TASK_PRODUCTS=task_products, _BATCH=1):
+        found = cells.search(rows, grid, rows[200:], probed, silent, back)
+    meet = (probed[:, :, None] == homes).any(axis=1) & (rows.owners[200:, None] != rows.owners)
+    dots = meet * (rows.descriptors[200:].astype(int) @ rows.descriptors.T)
+    for nearest, table, first in [(found, dots, 0), (back, dots.T, 200)]:
+        met = nearest.rows >= 0
+        assert np.array_equal(nearest.dots, table.max(axis=1)) and np.array_equal(met, table.any(axis=1))
+        assert np.array_equal(table[met, nearest.rows[met] - first], nearest.dots[met])
 
 
 def test_mutual_matches_are_nearest_both_ways():
@@ -115,6 +135,24 @@ def test_an_image_added_to_a_library_of_cells_is_found_from_both_sides(tmp_path,
         graph = neighbour_graph(library)
     assert np.array_equal(graph.index.cells.centres, centres)
     assert {(edge.a, edge.b) for edge in graph.edges(1) if edge.distance < 0.1} == {(3, new), (new, 3)}
+
+
+@pytest.mark.parametrize("exact_rows", [100, cells.EXACT_ROWS])
+@pytest.mark.parametrize("indexed_before", [False, True])
+def test_a_query_gives_the_distances_that_adding_would(tmp_path, monkeypatch, exact_rows, indexed_before):
+    monkeypatch.setattr(cells, "EXACT_ROWS", exact_rows)
+    scans = {f"s{i}": random_features(i) for i in range(8)}
+    scan = rescan(scans["s2"][:200], 0)
+    with library_of(tmp_path / "library", scans) as library:
+        if indexed_before:
+            neighbour_graph(library)
+        before = library.path.read_bytes()
+        hits = query_library(library, scan)
+        assert library.path.read_bytes() == before
+        new = put(library, "again", scan)
+        edges = [edge for edge in neighbour_graph(library).edges() if edge.a == new]
+    assert hits[0].image.label == "s2"
+    assert {hit.image.id: hit.distance for hit in hits if hit.distance < 1} == {edge.b: edge.distance for edge in edges}
 
 
 def test_geodesics_follow_edges_even_of_no_length():
