@@ -37,6 +37,15 @@ def test_a_role_is_found_again_in_a_reloaded_scene(scene):
     assert Owned(again, "A").find("result").GetName() == "first"
 
 
+def test_a_role_that_was_loaded_twice_is_the_newer_and_is_removed_whole(scene):
+    nodes = Owned(scene, "A")
+    for name in ("older", "newer"):
+        nodes.adopt("result", scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode"), name)
+    assert nodes.find("result").GetName() == "newer"
+    nodes.remove("result")
+    assert nodes.find("result") is None
+
+
 def test_a_node_name_cannot_hold_html(scene):
     assert "<" not in Owned(scene, "A").node("x", "vtkMRMLModelNode", "<img src=x>").GetName()
 

@@ -14,9 +14,7 @@ class Owned:
 
     def all(self, under: str = "") -> dict[str, Any]:
         """The nodes by role: that of the role `under` and those below it, or every one."""
-        start = f"{self._prefix}{under}/" if under else self._prefix
-        roles = ((node.GetAttribute(_ROLE), node) for node in self.scene.GetNodes())
-        return {role.removeprefix(self._prefix): node for role, node in roles if f"{role}/".startswith(start)}
+        return dict(self._with_roles(under))
 
     def find(self, role: str) -> Any:
         """The node of a role, or None."""
@@ -37,7 +35,7 @@ class Owned:
 
     def remove(self, under: str = "") -> None:
         """Remove the nodes of `all(under)`, with their display and storage nodes."""
-        for node in self.all(under).values():
+        for _, node in self._with_roles(under):
             helpers = [
                 node.GetNthNodeReference(kind, index)
                 for kind in ("display", "storage")
@@ -46,3 +44,9 @@ class Owned:
             for each in [node, *helpers]:
                 if each is not None and self.scene.IsNodePresent(each):
                     self.scene.RemoveNode(each)
+
+    def _with_roles(self, under: str) -> list[tuple[str, Any]]:
+        """Oldest first. A role occurs twice where a saved scene was loaded into an unclosed one."""
+        start = f"{self._prefix}{under}/" if under else self._prefix
+        roles = ((node.GetAttribute(_ROLE), node) for node in self.scene.GetNodes())
+        return [(role.removeprefix(self._prefix), node) for role, node in roles if f"{role}/".startswith(start)]
