@@ -8,6 +8,7 @@ from scan_builders import jumbled, library_of, put, random_features, rescan
 from scipy.spatial.distance import cdist, pdist
 
 from anatsim.images import cells, index, query_library, read_key
+from anatsim.images.centres import closest_cells
 from anatsim.images.graph import Edge, distances_from, jaccard_graph, neighbour_graph
 from anatsim.images.library import Image
 from anatsim.images.manifold import embed, geodesics
@@ -42,7 +43,7 @@ def test_exact_search_finds_the_nearest_row_of_another_image(sizes, seed):
 
 @pytest.mark.parametrize("method", ["cells", "pynndescent"])
 def test_approximate_search_finds_the_true_nearest_of_real_rows(data, monkeypatch, method):
-    monkeypatch.setattr(cells, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
     if method == "pynndescent":
         monkeypatch.setattr(index, "DESCENT_ROWS", 100)
     names = ["ch2.key", "1000_SS.key", "short-header.key"]
@@ -70,6 +71,17 @@ def test_cells_give_the_nearest_of_the_rows_that_meet_however_the_work_is_split(
         met = nearest.rows >= 0
         assert np.array_equal(nearest.dots, table.max(axis=1)) and np.array_equal(met, table.any(axis=1))
         assert np.array_equal(table[met, nearest.rows[met] - first], nearest.dots[met])
+
+
+@given(st.integers(0, 99), st.integers(1, 4), st.integers(1, 255), st.integers(1, 130))
+def test_the_closest_cells_are_those_of_brute_force_where_all_districts_are_visited(seed, districts, each, count):
+    centres = random_features(seed, districts * each).descriptors.astype(np.float32)
+    centres[::3] = centres[0]  # ties
+    descriptors = np.concatenate([random_features(seed + 1, 20).descriptors, centres[:1].astype(np.uint8)])
+    closest = closest_cells(descriptors, centres.reshape(districts, each, 64), count)
+    squares = cdist(descriptors, centres, "sqeuclidean")
+    assert np.array_equal(np.take_along_axis(squares, closest, axis=1), np.sort(squares)[:, :count])
+    assert all(len(set(row)) == len(row) for row in closest)
 
 
 def test_mutual_matches_are_nearest_both_ways():
@@ -127,7 +139,7 @@ def test_the_graph_is_the_same_in_any_order_of_adding_and_when_grown(tmp_path):
 
 
 def test_an_image_added_to_a_library_of_cells_is_found_from_both_sides(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
     scans = {f"s{i}": random_features(i) for i in range(8)}
     with library_of(tmp_path / "library", scans) as library:
         centres = index.update(library).cells.centres
@@ -137,10 +149,10 @@ def test_an_image_added_to_a_library_of_cells_is_found_from_both_sides(tmp_path,
     assert {(edge.a, edge.b) for edge in graph.edges(1) if edge.distance < 0.1} == {(3, new), (new, 3)}
 
 
-@pytest.mark.parametrize("exact_rows", [100, cells.EXACT_ROWS])
+@pytest.mark.parametrize("exact_rows", [100, index.EXACT_ROWS])
 @pytest.mark.parametrize("indexed_before", [False, True])
 def test_a_query_gives_the_distances_that_adding_would(tmp_path, monkeypatch, exact_rows, indexed_before):
-    monkeypatch.setattr(cells, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(index, "EXACT_ROWS", exact_rows)
     scans = {f"s{i}": random_features(i) for i in range(8)}
     scan = rescan(scans["s2"][:200], 0)
     with library_of(tmp_path / "library", scans) as library:

@@ -1,30 +1,17 @@
-"""Approximate search through k-means cells: a row is compared only with the rows of the cells closest to it.
-
-Cells stay small as a library grows. So that finding the closest of many stays cheap, they come in districts. The
-powers below are empirical: 19 rows in 20 should find their true nearest, which benchmarks/search.py measures.
-"""
+"""Approximate search through cells: a row is compared only with the rows of the cells closest to it."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import sparse
 
 from anatsim.images import pool
-from anatsim.images.features import DESCRIPTOR_LENGTH
-from anatsim.images.nearest import IDENTICAL, Groups, Nearest, Rows, compare, improve
-from anatsim.progress import Progress, silent, track
+from anatsim.images.nearest import Groups, Nearest, Rows, compare, improve
+from anatsim.progress import Progress
 
-EXACT_ROWS = 40_000
-"""Up to this many rows (about 20 heads) there is one cell, and the search is exact."""
-
-_SAMPLE_PER_CELL = 100
-_MAX_SIDE = 255  # districts, and cells in each, so that a cell's number fits 16 bits
 _BATCH = 1 << 17  # queries are taken in batches, which bounds memory
 _TASK_PRODUCTS = 10_000_000
-_TASK = 4096
 
 
 @dataclass(frozen=True)
@@ -40,70 +27,12 @@ class Cells:
 
     @property
     def probes(self) -> int:
-        """How many cells a row visits."""
+        """How many cells a row visits, for 19 in 20 to find their true nearest."""
         return round(3.1 * self.count**0.25)
 
     @cached_property
     def members(self) -> Groups:
-        return _by_cell(self.of_rows[:, None], self.count)
-
-
-def find_centres(rows: Rows, progress: Progress = silent) -> np.ndarray:
-    """Cluster a sample of the rows into districts, and each district into cells."""
-    if len(rows) <= EXACT_ROWS:
-        return np.zeros((1, 1, DESCRIPTOR_LENGTH), np.float32)
-    side = min(math.ceil(0.28 * len(rows) ** 0.4), _MAX_SIDE)
-    _, distinct = np.unique(rows.hashes, return_index=True)  # in hash order: random, yet free of the order of adding
-    sample = rows.descriptors[distinct[: side * side * _SAMPLE_PER_CELL]]
-    districts = _k_means(sample[: 1000 * side], side)
-    parts = [sample[rows] for rows in _by_cell(closest_cells(sample, districts[None], 1), side).lists() if len(rows)]
-    with warnings.catch_warnings(action="ignore"):  # of too few distinct rows, which only leave cells empty
-        return np.stack([_k_means(part, side) for part in track(parts, "Drawing search cells", progress)])
-
-
-def _k_means(sample: np.ndarray, count: int) -> np.ndarray:
-    from sklearn.cluster import KMeans
-
-    sample = np.resize(sample, (max(count, len(sample)), DESCRIPTOR_LENGTH)).astype(np.float32)
-    return KMeans(count, init=sample[:count], n_init=1, max_iter=15).fit(sample).cluster_centers_
-
-
-def closest_cells(descriptors: np.ndarray, centres: np.ndarray, count: int, progress: Progress = silent) -> np.ndarray:
-    """(n, count) uint16: each descriptor's closest cells, the closest of all first."""
-    districts, each, _ = centres.shape
-    visited = min(districts, round(2.7 * districts**0.25))
-    closest = np.zeros((len(descriptors), min(count, visited * each)), np.uint16)
-    middles = centres.mean(axis=1)
-
-    def fill(start: int) -> None:
-        values = descriptors[start : start + _TASK].astype(np.float32)
-        near = _smallest(_remoteness(values, middles), visited)
-        remoteness = np.empty((near.size, each), np.float32)
-        for district, places in enumerate(_by_cell(near.reshape(-1, 1), districts).lists()):
-            remoteness[places] = _remoteness(values[places // visited], centres[district])
-        best = _smallest(remoteness.reshape(len(values), -1), closest.shape[1])
-        closest[start : start + _TASK] = np.take_along_axis(near, best // each, axis=1) * each + best % each
-
-    pool.each(fill, range(0, len(closest), _TASK), "Sorting features into cells", progress)
-    return closest
-
-
-def _remoteness(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(values, centres) squared distances, plus one to keep them above zero."""
-    products = values @ (-2 * centres.T)
-    products += np.square(centres).sum(axis=1) + (IDENTICAL + 1)
-    return products
-
-
-def _smallest(table: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` smallest values, smallest first."""
-    # Positive floats sort as their bits do. With the column in the lowest bits, sorting needs no slow argsort.
-    low = (1 << table.shape[1].bit_length()) - 1
-    keys = table.view(np.int32)
-    keys &= ~low
-    keys |= np.arange(table.shape[1], dtype=np.int32)
-    keys.partition(count - 1, axis=1)
-    return np.sort(keys[:, :count], axis=1) & low
+        return Groups.by(self.of_rows[:, None], self.count)
 
 
 def search(
@@ -138,16 +67,9 @@ def search(
     size, step = max(_BATCH, 50 * cells.count), _TASK_PRODUCTS * cells.count // len(rows)
     for before in range(0, len(order), size):
         batch = order[before : before + size]
-        visits = _by_cell(probed[batch], cells.count)
+        visits = Groups.by(probed[batch], cells.count)
         tasks = range(0, len(visits.rows), step)
         pool.each(
             partial(visit, batch, queries[batch], visits), tasks, "Finding nearest features", partial(report, before)
         )
     return nearest
-
-
-def _by_cell(cells: np.ndarray, count: int) -> Groups:
-    """From each row's (n, k) cells to each of `count` cells' rows."""
-    starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
-    table = sparse.csc_array((np.ones(cells.size, bool), cells.ravel(), starts), (count, len(cells))).tocsr()
-    return Groups(table.indices, table.indptr)

@@ -8,18 +8,22 @@ import numpy as np
 import psutil
 
 from anatsim.errors import InputError
-from anatsim.images import cells as cell_search
 from anatsim.images import descent
-from anatsim.images.cells import Cells
+from anatsim.images.cells import Cells, search
+from anatsim.images.centres import closest_cells, find_centres
 from anatsim.images.features import DESCRIPTOR_LENGTH
 from anatsim.images.library import Image, Library
 from anatsim.images.nearest import Nearest, Rows, improve
 from anatsim.progress import Progress, silent
 
+EXACT_ROWS = 40_000
+"""Up to this many rows (about 20 heads) there is one cell, and the search is exact."""
+
 DESCENT_ROWS = 50_000_000
 """Cells can multiply only up to half this many rows. Beyond it pynndescent is quicker, where the memory allows."""
 
 _CACHE = "index"
+_ONE_CELL = np.zeros((1, 1, DESCRIPTOR_LENGTH), np.float32)
 # Of the usual number of cells:
 _ONE_WAY = 2.5  # how far a row looks when the others do not come looking for it as well
 _CLOSE = 0.4  # how far it looks for a partner in another scan of the same person, which lies closer than a stranger's
@@ -45,10 +49,10 @@ class Index:
 def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress = silent) -> Index:
     """Index (n, 64) descriptors from nothing."""
     rows = _rows(starts, descriptors)
-    centres = cell_search.find_centres(rows, progress)
+    centres = find_centres(rows, progress) if len(rows) > EXACT_ROWS else _ONE_CELL
     if len(rows) <= DESCENT_ROWS or len(rows) * descent.BYTES_PER_ROW > psutil.virtual_memory().available:
         return _extend(images, starts, rows, Cells(centres, np.zeros(0, np.uint16)), Nearest.none(0), progress)
-    cells = Cells(centres, cell_search.closest_cells(descriptors, centres, 1, progress)[:, 0])
+    cells = Cells(centres, closest_cells(descriptors, centres, 1, progress)[:, 0])
     progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
     nearest = descent.nearest_rows(rows)
     lone = nearest.rows < 0
@@ -93,7 +97,7 @@ def _resume(
     """The index, from the `saved` one if that still serves; and the number of rows up to which its cells do."""
     if saved.get("content") != _content(images[: int(saved.get("images", 0))]) or starts[-1] > int(saved["limit"]):
         index = build(images, starts, descriptors, progress)
-        return index, cell_search.EXACT_ROWS if index.cells.count == 1 else int(_REGROW * starts[-1])
+        return index, EXACT_ROWS if index.cells.count == 1 else int(_REGROW * starts[-1])
     centres = np.frombuffer(saved["centres"], "<f4").reshape(int(saved["districts"]), -1, DESCRIPTOR_LENGTH)
     nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
     cells = Cells(centres, np.frombuffer(saved["cells"], "<u2"))
@@ -109,16 +113,16 @@ def _extend(
     nearest.rows[:old], nearest.dots[:old] = known.rows, known.dots
     if old < len(rows):
         probes = round(cells.probes * (_ONE_WAY if old else 1))
-        probed = cell_search.closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
+        probed = closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
         cells = Cells(cells.centres, np.concatenate([cells.of_rows, probed[:, 0]]))
-        found = cell_search.search(rows, cells, rows[old:], probed, progress, back=nearest)
+        found = search(rows, cells, rows[old:], probed, progress, back=nearest)
         improve(nearest, np.arange(old, len(rows), dtype=np.int32), found, rows.hashes)
     return Index(images, starts, rows, cells, nearest)
 
 
 def _search(rows: Rows, cells: Cells, queries: Rows, reach: float, progress: Progress) -> Nearest:
-    probed = cell_search.closest_cells(queries.descriptors, cells.centres, round(cells.probes * reach), progress)
-    return cell_search.search(rows, cells, queries, probed, progress)
+    probed = closest_cells(queries.descriptors, cells.centres, round(cells.probes * reach), progress)
+    return search(rows, cells, queries, probed, progress)
 
 
 def _rows(starts: np.ndarray, descriptors: np.ndarray) -> Rows:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401 (numba multiplies with its BLAS, whose threads can be limited only once it is loaded)
+from scipy import sparse
 
 from anatsim.images.features import DESCRIPTOR_LENGTH
 
@@ -56,8 +57,12 @@ class Groups(NamedTuple):
     def one(cls, rows: np.ndarray) -> "Groups":
         return cls(rows.astype(np.int32), np.array([0, len(rows)], np.int32))
 
-    def lists(self) -> list[np.ndarray]:
-        return np.split(self.rows, self.starts[1:-1])
+    @classmethod
+    def by(cls, numbers: np.ndarray, count: int) -> "Groups":
+        """`count` groups, from the (n, k) `numbers` of those that each row is in."""
+        starts = np.arange(0, numbers.size + 1, numbers.shape[1], dtype=np.int32)
+        table = sparse.csc_array((np.ones(numbers.size, bool), numbers.ravel(), starts), (count, len(numbers))).tocsr()
+        return cls(table.indices, table.indptr)
 
 
 class Nearest(NamedTuple):
@@ -128,28 +133,28 @@ def _compare(
             continue
         for first_a in range(of_a.starts[group], end_a, _BLOCK):
             rows_a = of_a.rows[first_a : min(first_a + _BLOCK, end_a)]
-            values_a, own_a = _gather(a, owners_a, rows_a)
+            values_a, own_a = gather(a, rows_a), owners_a[rows_a]
             for first_b in range(of_b.starts[group], end_b, _BLOCK):
                 rows_b = of_b.rows[first_b : min(first_b + _BLOCK, end_b)]
-                values_b, own_b = _gather(b, owners_b, rows_b)
+                values_b, own_b = gather(b, rows_b), owners_b[rows_b]
                 best_a, best_b = _largest(np.dot(values_a, values_b.T), own_a, own_b)
                 _keep(found_a, first_a, best_a, rows_b)
                 _keep(found_b, first_b, best_b, rows_a)
 
 
 @numba.njit
-def _gather(descriptors: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gather(descriptors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Some rows as float32."""
     # Bytes first: a loop this short lets the processor fetch many scattered rows at once.
-    words, packed, own = descriptors.view(np.uint64), np.empty((len(rows), 8), np.uint64), np.empty_like(rows)
+    words, packed = descriptors.view(np.uint64), np.empty((len(rows), 8), np.uint64)
     for i in range(len(rows)):
-        own[i] = owners[rows[i]]
         for word in range(8):
             packed[i, word] = words[rows[i], word]
     ranks, values = packed.view(np.uint8), np.empty((len(rows), DESCRIPTOR_LENGTH), np.float32)
     for i in range(len(rows)):
         for n in range(DESCRIPTOR_LENGTH):
             values[i, n] = ranks[i, n]
-    return values, own
+    return values
 
 
 @numba.njit(fastmath=True)
