@@ -36,7 +36,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    atexit.register(gc.freeze)  # collecting all that was imported would add a third of a second to the exit
+    # Searching all that is imported for garbage, again and again and at the exit, would cost half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     args = build_parser().parse_args(argv)
     feedback = Worker(args.worker) if args.worker else Terminal()
     try:

@@ -1,6 +1,7 @@
 """The `anatsim images` commands that compare scans."""
 
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from anatsim.cli.library import (
     summary,
 )
 from anatsim.errors import InputError
-from anatsim.images import ingest
+from anatsim.images import ingest, nearest
 from anatsim.images.audit import Audit, audit_library
 from anatsim.images.features import Features
 from anatsim.images.graph import GROWTH_NOTE, Graph, neighbour_graph
@@ -126,7 +127,9 @@ def pair(args: Namespace, progress: Progress) -> Outcome:
 
 
 def graph_record(library: Library, args: Namespace, progress: Progress) -> tuple[Record, Graph, Labels]:
-    record = add_sources(library, args, progress)
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(nearest.warm_up)
+        record = add_sources(library, args, progress)
     if not record["images"] and record["skipped"]:
         raise InputError(f"{library.path}: no scan could be added. {summary(record, 3)}")
     neighbours = neighbour_graph(library, progress)

@@ -41,7 +41,7 @@ def _relax(positions: np.ndarray, landmarks: np.ndarray, distances: np.ndarray) 
     """Stress majorisation. Strangers are all about equally far apart, so a projection alone heaps them in one spot."""
     for _ in range(_RELAXATIONS):
         anchors = positions[landmarks]
-        gaps = np.hypot(*(positions.T[:, None, :] - anchors.T[:, :, None]))
+        gaps = np.sqrt(np.square(positions.T[:, None, :] - anchors.T[:, :, None]).sum(axis=0))
         stretch = np.divide(distances, gaps, out=np.zeros_like(gaps), where=gaps > 1e-9)
         pushes = stretch.sum(axis=0)[:, None] * positions - stretch.T @ anchors
         positions = anchors.mean(axis=0) + pushes / len(anchors)

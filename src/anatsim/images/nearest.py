@@ -95,6 +95,11 @@ def mutual(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     return found, in_b.rows[found], np.sqrt(2.0 * (IDENTICAL - in_b.dots[found]))
 
 
+def warm_up() -> None:
+    """Start numba, which takes a third of a second at its first use in a process."""
+    Rows.of(np.zeros((1, DESCRIPTOR_LENGTH), np.uint8), 0)
+
+
 @numba.njit(cache=True)  # holds the GIL, which keeps threads from writing at once
 def improve(nearest: Nearest, rows: np.ndarray, found: Nearest, hashes: np.ndarray) -> None:
     """Let `rows` take what was `found` for them where it is nearer, or as near and later in the order of `hashes`."""
