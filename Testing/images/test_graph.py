@@ -102,6 +102,14 @@ def test_the_distance_is_jaccards_on_sets_that_share_rows():
     assert distances([a, b, third])[0, 1] == pytest.approx(1 - 100 / 300)
 
 
+@given(st.integers(0, 99), st.integers(1, 300))
+def test_a_repeated_descriptor_counts_once(seed, extra):
+    rows = random_features(seed, 400).descriptors
+    repeats = rows[np.random.default_rng(seed).integers(200, size=extra)]
+    sets = [np.concatenate([rows[:200], repeats]), rows[100:300], np.concatenate([rows[:100], rows[200:]])]
+    assert distances(sets)[0, 1] == pytest.approx(1 - 100 / 300)
+
+
 @given(st.lists(st.integers(1, 80), min_size=1, max_size=4), st.integers(2, 4), st.integers(0, 99))
 def test_the_distance_is_symmetric_bounded_and_zero_between_copies(sizes, copies, seed):
     sets = [random_features(seed + i, size).descriptors for i, size in enumerate(sizes)]

@@ -12,6 +12,7 @@ from anatsim.progress import Progress
 
 _BATCH = 1 << 17  # queries are taken in batches, which bounds memory
 _TASK_PRODUCTS = 10_000_000
+_FEWEST_TASKS = 16
 
 
 @dataclass(frozen=True)
@@ -46,30 +47,28 @@ def search(
     members = cells.members if cells.count > 1 else Groups.one(np.argsort(rows.hashes))
     nearest = Nearest.none(len(queries))
 
-    def visit(batch: np.ndarray, batched: Rows, visits: Groups, first: int) -> None:
-        """Make `step` of the `visits`, from the `first` on."""
-        last = min(first + step, len(visits.rows))
-        visited = slice(visits.starts.searchsorted(first, "right") - 1, visits.starts.searchsorted(last) + 1)
-        guests = Groups(visits.rows[first:last], visits.starts[visited].clip(first, last) - first)
-        starts = members.starts[visited]
-        hosts = Groups(members.rows[starts[0] : starts[-1]], starts - starts[0])
+    def visit(batch: np.ndarray, batched: Rows, visits: Groups, task: range) -> None:
+        visited = slice(visits.starts.searchsorted(task.start, "right") - 1, visits.starts.searchsorted(task.stop) + 1)
+        guests = visits.part(visited, task.start, task.stop)
+        hosts = members.part(visited, *members.starts[visited][[0, -1]])
         for_hosts, for_guests = compare(rows, batched, hosts, guests)
         improve(nearest, batch[guests.rows], for_guests, rows.hashes)
         if back is not None:
             partners = batch[for_hosts.rows] + (len(rows) - len(queries))
             improve(back, hosts.rows, Nearest(partners, for_hosts.dots), rows.hashes)
 
-    def report(before: int, stage: str, done: int, total: int) -> None:
-        progress(stage, before + min(size, len(order) - before) * done // total, len(order))
+    def report(before: int, count: int, stage: str, done: int, total: int) -> None:
+        progress(stage, before + count * done // total, len(queries))
 
     # In the order of their cells: a batch then visits few cells, with many guests for each.
     order = np.lexsort((queries.hashes, probed[:, 0])).astype(np.int32)
-    size, step = max(_BATCH, 50 * cells.count), _TASK_PRODUCTS * cells.count // len(rows)
+    size = max(_BATCH, 50 * cells.count)
     for before in range(0, len(order), size):
         batch = order[before : before + size]
         visits = Groups.by(probed[batch], cells.count)
-        tasks = range(0, len(visits.rows), step)
-        pool.each(
-            partial(visit, batch, queries[batch], visits), tasks, "Finding nearest features", partial(report, before)
-        )
+        numbers = range(len(visits.rows))
+        step = 1 + min(_TASK_PRODUCTS * cells.count // len(rows), len(numbers) // _FEWEST_TASKS)
+        tasks = [numbers[first : first + step] for first in numbers[::step]]
+        work = partial(visit, batch, queries[batch], visits)
+        pool.each(work, tasks, "Finding nearest features", partial(report, before, len(batch)))
     return nearest

@@ -7,6 +7,7 @@ with the number of A's that B hits. So it is symmetric, at most the mean of |A| 
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from scipy import sparse
 
@@ -93,10 +94,26 @@ def _graph_over(index: Index, counted: np.ndarray) -> Graph:
     common = ((votes + votes.T) / 2).tocoo()
     apart = common.row != common.col
     a, b, shared = common.row[apart], common.col[apart], common.data[apart]
-    sizes = np.array([1 + np.count_nonzero(np.diff(np.sort(own))) for own in np.split(hashes, index.starts[1:-1])])
+    sizes = _count_distinct(hashes, index.starts)
     return Graph(index, sparse.csr_array((shared / (sizes[a] + sizes[b] - shared), (a, b)), shape=common.shape))
 
 
 def _membership(descriptors: np.ndarray, images: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """A one for each distinct (descriptor, image)."""
     return sparse.csr_array((np.ones(len(images), bool), (descriptors, images)), shape=shape).astype(np.int32)
+
+
+@numba.njit(cache=True)
+def _count_distinct(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """In each image, through a hash table of row numbers. Sorting would be a tenth of a query's time."""
+    counts = np.zeros(len(starts) - 1, np.int64)
+    for image in range(len(counts)):
+        slots = np.uint32(8 * (starts[image + 1] - starts[image]))
+        table = np.full(slots, -1, np.int32)
+        for row in range(starts[image], starts[image + 1]):
+            slot = np.int64(np.uint32(hashes[row]) % slots)
+            while table[slot] >= 0 and hashes[table[slot]] != hashes[row]:
+                slot = (slot + 1) % slots
+            counts[image] += table[slot] < 0
+            table[slot] = row
+    return counts

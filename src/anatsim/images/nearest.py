@@ -64,6 +64,10 @@ class Groups(NamedTuple):
         table = sparse.csc_array((np.ones(numbers.size, bool), numbers.ravel(), starts), (count, len(numbers))).tocsr()
         return cls(table.indices, table.indptr)
 
+    def part(self, starts: slice, first: int, stop: int) -> "Groups":
+        """The groups between some of the `starts`, cut down to ``rows[first:stop]``."""
+        return Groups(self.rows[first:stop], self.starts[starts].clip(first, stop) - first)
+
 
 class Nearest(NamedTuple):
     """For each of some rows, the best match so far: `rows` (int32; -1 for none) and `dots` (int32)."""

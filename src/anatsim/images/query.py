@@ -32,23 +32,23 @@ def query_library(
     guest = Image(0, "", "", "", "", "", len(features), False, {})
     index = indexing.with_guest(library, guest, rows.descriptors, progress)
     distance = distances_from(index, len(index.images) - 1)
+    mirrored = [image for _, image in outside_candidates(index, [[guest]], True, progress)]
     evidence: dict[Image, Evidence] = {}
 
-    def verify(images: list[Image], suspect_mirror: bool) -> None:
+    def verify(images: list[Image]) -> None:
         stored = {image: library.features(image) for image in images}
 
         def one(image: Image) -> None:
-            evidence[image] = verify_either_way(rows, stored[image], library.spacing, suspect_mirror)
+            evidence[image] = verify_either_way(rows, stored[image], library.spacing, image in mirrored)
 
-        pool.each(one, images, "Verifying matches", progress)
+        pool.each(one, list(stored), "Verifying matches", progress)
 
-    verify(list(distance)[:count], False)
-    verify([image for _, image in outside_candidates(index, [[guest]], True, progress)], True)
+    verify([*mirrored, *list(distance)[:count]])
     # A copy of the scan takes all of its votes, so look past what has matched.
     searched = 0
     while searched < len(matched := [image for image, found in evidence.items() if found.is_match]) < count:
         searched = len(matched)
         beyond = outside_candidates(index, [[guest, *matched]], False, progress, count)
-        verify([image for _, image in beyond if image not in evidence], False)
+        verify([image for _, image in beyond if image not in evidence])
     hits = [Hit(image, distance.get(image, 1.0), found) for image, found in evidence.items()]
     return sorted(hits, key=lambda hit: (not hit.evidence.is_match, hit.distance, -hit.evidence.matches))[:count]
