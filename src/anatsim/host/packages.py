@@ -64,7 +64,7 @@ def install() -> Steps[None]:
         if missing:
             yield Stage(_("Downloading and installing {count} Python packages").format(count=len(missing)))
             pins = [f"{package['name']}=={package['version']}" for package in missing]
-            yield from _pip(scratch, "--no-deps", "--no-compile", "--target", str(site), *pins)
+            yield from _pip(scratch, "--no-deps", "--target", str(site), *pins)
         borrowed = re.findall(r"^Requirement already satisfied: ([\w.-]+)", said, re.MULTILINE)
         (site / _RECEIPT).write_text(json.dumps(_versions(borrowed)))
         if not is_installed():  # else another Slicer was quicker, and may be using it
