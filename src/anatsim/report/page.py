@@ -28,7 +28,9 @@ class Picture:
 
     @classmethod
     def of(cls, figure: Figure, caption: str, name: str = "") -> "Picture":
-        return cls(_render(figure, "png"), caption, name, _render(figure, "svg") if name else b"")
+        png = _render(figure, "png")
+        figure.set_layout_engine("none")  # laying it out again would take as long as drawing it
+        return cls(png, caption, name, _render(figure, "svg") if name else b"")
 
 
 @dataclass(frozen=True)
