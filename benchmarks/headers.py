@@ -1,7 +1,7 @@
 """Finding volumes among DICOM files, at first and with cached headers: python benchmarks/headers.py [FILES]
 
 The archive is synthetic: the test data's Siemens series, private tags and all, under new UIDs and with tiny pixels.
-Times are CPU seconds, with the files in the system's cache.
+Times are wall seconds, with the files in the system's cache.
 """
 
 import io
@@ -9,11 +9,14 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pydicom
 
+from anatsim.images.ingest import header_workers
 from anatsim.images.sources import find_sources
+from anatsim.progress import silent
 
 UID = "1.2.3.1000000"
 
@@ -39,9 +42,9 @@ def write_archive(folder, count):
 
 
 def seconds(work):
-    start = time.process_time()
+    start = time.perf_counter()
     result = work()
-    return time.process_time() - start, result
+    return time.perf_counter() - start, result
 
 
 def main(count):
@@ -49,16 +52,17 @@ def main(count):
 
     with tempfile.TemporaryDirectory() as name:
         folder, headers = Path(name), {}
+        workers = partial(header_workers, silent)
         series = write_archive(folder, count)
-        first, found = seconds(lambda: find_sources([folder], headers=headers))
-        second, again = seconds(lambda: find_sources([folder], headers=headers))
+        first, found = seconds(lambda: find_sources([folder], headers=headers, workers=workers))
+        second, again = seconds(lambda: find_sources([folder], headers=headers, workers=workers))
         assert len(found.sources) == series and found == again
         sample = list(headers)[:2000]
         plain, _ = seconds(lambda: [pydicom.dcmread(path, stop_before_pixels=True).Rows for path in sample])
         folders = sorted({os.path.dirname(path) for path in sample})
         gdcm, listed = seconds(lambda: [sitk.ImageSeriesReader.GetGDCMSeriesFileNames(each) for each in folders])
 
-    print(f"| {len(headers):,} files in {series:,} series | CPU s | ms a file |\n|---|---|---|")
+    print(f"| {len(headers):,} files in {series:,} series | seconds | ms a file |\n|---|---|---|")
     for work, each in (
         ("anatsim, first run", first / len(headers)),
         ("anatsim, second run", second / len(headers)),

@@ -8,12 +8,15 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median, median_low
 
 from measure import DATA, anatsim, heading, recall, row, run, timed
 
 from warped_heads import key_files, people
 
 from anatsim.images import Library, extract, index, pool, query_library, read_image
+
+TURNS = 3
 
 
 def start_up(scratch):
@@ -32,11 +35,17 @@ def adding(scratch):
     for copy in range(40):
         shutil.copy(DATA / "featextract/ch2.nii.gz", ch2 / f"{copy}.nii.gz")
     for name, folder in [("16 OASIS brains", DATA / "heads/oasis"), ("ch2, a whole head, 40 times", ch2)]:
-        with ThreadPoolExecutor(pool.cores()) as workers:
-            calls = workers.map(lambda path: run("featExtract", path, scratch / f"{path.name}.key"), folder.iterdir())
-            peer, _ = timed(list, calls)
-        ours, again = (anatsim("images", "add", scratch / f"{folder.name}.anatsim", folder) for _ in range(2))
-        row(name, peer, ours.seconds, f"{peer / ours.seconds:.1f}×", again.seconds)
+        turns = [add_both_ways(folder, scratch / f"{folder.name}-{turn}") for turn in range(TURNS)]
+        peer, ours, again = map(median, zip(*turns, strict=True))
+        row(name, peer, ours, f"{peer / ours:.1f}×", again)
+
+
+def add_both_ways(folder, scratch):
+    scratch.mkdir()
+    with ThreadPoolExecutor(pool.cores()) as workers:
+        calls = workers.map(lambda path: run("featExtract", path, scratch / f"{path.name}.key"), folder.iterdir())
+        peer, _ = timed(list, calls)
+    return peer, *(anatsim("images", "add", scratch / "library", folder).seconds for _ in range(2))
 
 
 def graphs(scratch, keys):
@@ -44,7 +53,8 @@ def graphs(scratch, keys):
     for count in (50, 250, 500):
         (scratch / "list.txt").write_text("".join(f"{path}\n" for path in keys[:count]))
         peer = run("featMatchMultiple", "-n", 30, "-f", "list.txt", cwd=scratch)
-        ours = anatsim("images", "graph", scratch / f"{count}", *keys[:count])
+        paths = [scratch / f"{count}", *(scratch / f"{count}-{turn}" for turn in range(1, TURNS))]
+        ours = median_low(anatsim("images", "graph", path, *keys[:count]) for path in paths)
         with Library(scratch / f"{count}") as library:
             found = index.update(library)
         speed_up = f"{peer.seconds / ours.seconds:.1f}×"
@@ -64,9 +74,11 @@ def on_500(scratch):
     row("evaluate, with its report", anatsim("images", "evaluate", path, *tables, "-o", scratch / "study").seconds)
     features = extract(read_image(scan))
     with Library(path) as library:
-        row("query, extraction aside, in Python", min(timed(query_library, library, features)[0] for _ in range(4)))
+        row("query, extraction aside, in Python", median(timed(query_library, library, features)[0] for _ in range(9)))
     row("query, whole command", anatsim("images", "query", path, scan).seconds)
-    row("add one head, and update graph and audit", anatsim("images", "audit", path, scan).seconds)
+    copies = (shutil.copy(path, scratch / "copy") for _ in range(2 * TURNS - 1))
+    added = median(anatsim("images", "audit", copy, scan).seconds for copy in copies)
+    row("add one head, and update graph and audit", added)
     row("audit with its report", anatsim("images", "audit", path, "-o", scratch / "report").seconds)
 
 

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing whole processes, and printing tables."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -17,6 +18,9 @@ import psutil
 from anatsim.images.nearest import Groups, compare
 
 sys.path.append(str(Path(__file__).parents[1] / "Testing"))  # for the tests' builders of synthetic data
+
+# As pip does on installing. An editable install lacks it for good where Python is told to write no bytecode.
+compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 DATA = Path(os.environ.get("ANATSIM_DATA") or sys.exit("Set ANATSIM_DATA to the folder of test data.")).resolve()
 

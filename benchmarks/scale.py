@@ -1,41 +1,51 @@
 """Graph and audit of up to 5,000 images and 10 million rows.
 
-Usage: python benchmarks/scale.py FOLDER [PLOT.png], with the folder of benchmarks/library.py.
+Usage: python benchmarks/scale.py FOLDER [PLOT.png], with the folder of benchmarks/library.py. Filling it with 5,000
+warped heads takes an hour of CPU time and 6 GB, once.
 """
 
 import sys
 import tempfile
-from itertools import islice
 from pathlib import Path
 
 from measure import anatsim, heading, recall, row
 
 import numpy as np
-from scan_builders import put
-from warped_heads import ROWS, chimeras, key_files
+from scan_builders import rescan
+from warped_heads import ROWS, key_files
 
-from anatsim.images import Library, index
+from anatsim.images import Features, Library, add, index, read_key, write_key
 from anatsim.report.page import new_figure
 
 SIZES = (200, 500, 1500, 5000)
 
 
+def with_planted_pairs(keys, folder):
+    """Links to the files, but every hundredth takes a fifth of its rows from a rescan of the one before."""
+    for number, path in enumerate(keys):
+        if number % 100 == 99:
+            before, own = (read_key(key).rotated() for key in (keys[number - 1], path))
+            write_key(folder / path.name, Features.joined([rescan(before[::5], number), own[ROWS // 5 :]]))
+        else:
+            (folder / path.name).symlink_to(path)
+    return [folder / path.name for path in keys]
+
+
 def grow(keys, path):
     heading("images", "rows", "graph s", "MB", "audit s", "MB", "true nearest found", "planted pairs found", "others")
-    made, seconds = chimeras(keys, max(SIZES)), []
+    seconds = []
     for size in SIZES:
         with Library(path, create=True) as library:
-            with library.transaction():
-                for number, features in islice(enumerate(made, len(library.images())), size - len(library.images())):
-                    put(library, str(number), features)
+            add(library, keys[:size])
             library.remove([])  # forget the index and the verified pairs
         graph, audit = anatsim("images", "graph", path), anatsim("images", "audit", path)
         with Library(path) as library:
-            found = f"{recall(index.update(library), 1000):.1%}"
+            found = index.update(library)
         pairs = {(pair["a"], pair["b"]) for pair in audit.result["pairs"]}
         planted = {(image - 1, image) for image in range(100, size + 1, 100)}
         costs = [graph.seconds, graph.megabytes, audit.seconds, audit.megabytes]
-        row(size, f"{size * ROWS:,}", *costs, found, f"{len(pairs & planted)} of {len(planted)}", len(pairs - planted))
+        accuracy = [f"{recall(found):.1%}", f"{len(pairs & planted)} of {len(planted)}", len(pairs - planted)]
+        row(size, f"{len(found.rows):,}", *costs, *accuracy)
         seconds.append((graph.seconds, audit.seconds))
     return np.transpose(seconds)
 
@@ -46,7 +56,7 @@ def plot(graph, audit, path):
     axes.loglog(SIZES, graph, "o-", label="graph")
     axes.loglog(SIZES, audit, "s-", label="audit, after the graph")
     axes.loglog(SIZES, n_log_n * graph[1] / n_log_n[1], "k:", label="N log N")
-    axes.set(xlabel=f"synthetic images of {ROWS:,} rows", ylabel="seconds, whole command")
+    axes.set(xlabel=f"warped heads of {ROWS:,} rows", ylabel="seconds, whole command")
     axes.set_xticks(SIZES, map(str, SIZES))
     axes.set_xticks([], minor=True)
     axes.legend(frameon=False)
@@ -55,6 +65,7 @@ def plot(graph, audit, path):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        curves = grow(key_files(Path(sys.argv[1]).resolve(), 500), Path(temporary) / "library")
+        warped = key_files(Path(sys.argv[1]).resolve(), max(SIZES))
+        curves = grow(with_planted_pairs(warped, Path(temporary)), Path(temporary) / "library")
     if sys.argv[2:]:
         plot(*curves, sys.argv[2])

@@ -1,18 +1,13 @@
-"""The modules' share of Slicer's start-up, and filling FeatureManifold's tables and views from a synthetic result.
+"""The modules' share of Slicer's start-up, and filling FeatureManifold's tables and views from a synthetic result."""
 
-SLICER names the launcher. On a server, run it under xvfb-run. This file is also the script that runs inside Slicer.
-"""
-
-import json
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-MODULES = ["FeatureManifold", "ShapeSimilarity"]
+sys.path.append(str(Path(__file__).parent))  # Slicer does not
+
+from in_slicer import MODULES, ROOT, tabulate
+
 SIZES = [50, 500, 5000]
 
 
@@ -43,7 +38,7 @@ def synthetic_audit(count):
     }
 
 
-def inside_slicer(file):
+def inside_slicer(scratch):
     import qt
     import slicer
 
@@ -86,23 +81,8 @@ def inside_slicer(file):
         measure(f"{count:,} scans: draw them", draw)
     measure("sort their neighbours", lambda: panel.ui.neighboursView.horizontalHeader().setSortIndicator(0, 0))
     measure("filter their neighbours", lambda: panel.neighbours.filter("S0123"))
-    file.write_text(json.dumps(rows))
+    return rows
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "rows.json")
-        launcher = os.environ.get("SLICER") or sys.exit("Set SLICER to Slicer's launcher.")
-        command = [launcher, "--no-splash", "--testing", "--python-script", __file__, file]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if not file.exists():
-            sys.exit(done.stdout + done.stderr)
-        print("| step | CPU seconds of the main thread |\n| --- | --- |")
-        for name, seconds in json.loads(file.read_text()):
-            print(f"| {name} | {seconds:.3f} |")
-
-
-if hasattr(sys.modules.get("slicer"), "app"):
-    inside_slicer(Path(sys.argv[1]))
-else:
-    main()
+if __name__ == "__main__":
+    tabulate(__file__, inside_slicer, ["step", "CPU seconds of the main thread"])

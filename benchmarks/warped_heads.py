@@ -2,18 +2,17 @@
 
 import csv
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 from measure import DATA
 
 import distortions
 import numpy as np
 import SimpleITK as sitk
-from scan_builders import jumbled, rescan, to_volume
+from scan_builders import to_volume
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from anatsim.images import Features, read_key, sift, write_key
+from anatsim.images import sift, write_key
 from anatsim.images.features import ROTATED
 
 ROWS = 2000
@@ -55,22 +54,3 @@ def _write_warped(path):
     keypoint = np.cumsum(features.flags & ROTATED == 0) - 1
     order = np.argsort(rng.permutation(keypoint.max() + 1)[keypoint], kind="stable")
     write_key(path, features[np.sort(order[np.cumsum(features.flags[order] & ROTATED != 0) <= ROWS])])
-
-
-def chimeras(keys, count):
-    """Images of ROWS perturbed rows, drawn from all of `keys`. Every hundredth is a weak rescan of the one before."""
-    stock = Features.joined([read_key(path).rotated() for path in keys])
-    features = stock[:0]
-    for number in range(count):
-        rng = np.random.default_rng(number)
-        if number % 100 == 99:
-            features = Features.joined([rescan(features[: ROWS // 5], number), drawn(stock, rng)[ROWS // 5 :]])
-        else:
-            features = drawn(stock, rng)
-        yield features
-
-
-def drawn(stock, rng):
-    rows = stock[rng.integers(len(stock), size=ROWS)]
-    positions = (rows.positions + rng.normal(0, 4, (ROWS, 3))).astype(np.float32)
-    return replace(rows, positions=positions, descriptors=jumbled(rows.descriptors, rng, 7))

@@ -140,7 +140,7 @@ def _scan(library: Library, paths: Sequence[str | Path], series: set[str] | None
     """List the sources, and replace what earlier scans passed over in the same places, or in places now gone."""
     headers = ChainMap[str, str]({}, library.recall("headers"))
     try:
-        found = find_sources(paths, progress, headers, series, partial(_in_workers, progress))
+        found = find_sources(paths, progress, headers, series, partial(header_workers, progress))
     finally:
         library.remember("headers", headers.maps[0])
     roots = [Path(path).resolve() for path in paths]
@@ -160,9 +160,10 @@ def _scan(library: Library, paths: Sequence[str | Path], series: set[str] | None
     return list(found.sources)
 
 
-def _in_workers(
+def header_workers(
     progress: Progress, read: Callable[[list[str]], Any], batches: list[list[str]]
 ) -> Iterator[tuple[list[str], Future[Any]]]:
+    """With `progress` bound, the `workers` of `find_sources`."""
     workers = pool.processes(len(batches) // 2)
     return pool.run_tasks(workers, batches, lambda batch: partial(read, batch), "Reading new headers", progress)
 
