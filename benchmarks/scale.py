@@ -25,7 +25,10 @@ def with_planted_pairs(keys, folder):
     for number, path in enumerate(keys):
         if number % 100 == 99:
             before, own = (read_key(key).rotated() for key in (keys[number - 1], path))
-            write_key(folder / path.name, Features.joined([rescan(before[::5], number), own[ROWS // 5 :]]))
+            shared = rescan(before[::5], number)
+            # Within the head: the audit rightly ignores an object beside it.
+            shared.positions[:] += own.positions.mean(axis=0) - shared.positions.mean(axis=0)
+            write_key(folder / path.name, Features.joined([shared, own[ROWS // 5 :]]))
         else:
             (folder / path.name).symlink_to(path)
     return [folder / path.name for path in keys]
