@@ -267,7 +267,7 @@ class ShapeSimilarityLogic(Logic):
 
     def _frameMeans(self) -> None:
         if shown := list(means.mean_nodes(self.nodes).values()):
-            views.frame(filter(None, [*shown, self.nodes.find("means/names")]), *means.viewpoint(shown[0]))
+            views.frame([*shown, *filter(None, [self.nodes.find("means/names")])], *means.viewpoint(shown[0]))
 
     def _remember(self, **choices: Any) -> None:
         """Quietly, since the panel need not be redrawn for each step of a slider."""

@@ -69,6 +69,10 @@ class ShapeSimilarityTest(ScriptedLoadableModuleTest):
         self.assertRaisesRegex(InputError, "its own quality report", self.logic.report, "quality")
         distances = slicer.util.arrayFromModelPointData(means.mean_nodes(self.logic.nodes)[1], "MeanDistance")
         np.testing.assert_allclose(distances, np.linalg.norm(self.points(0) - self.points(1), axis=1), atol=1e-9)
+        if slicer.app.layoutManager():
+            display = means.mean_nodes(self.logic.nodes)[0].GetDisplayNode()
+            self.assertTrue(display.IsDisplayableInView("vtkMRMLViewNodeShapeSimilarity"))
+            self.assertFalse(display.IsDisplayableInView("vtkMRMLViewNode3DScanA"))
 
         before = self.census()
         for row in range(self.ui.plotBox.count):

@@ -13,6 +13,7 @@ _PLOT, _TABLE = "vtkMRMLPlotViewNode", "vtkMRMLTableViewNode"
 _TAG = "ShapeSimilarity"
 _LAYOUTS = {_PLOT: 7311, _TABLE: 7312}
 _LEGEND_SHARE = 0.12
+_MAIN_VIEW = "vtkMRMLViewNode1"
 
 
 def _description(lower: str) -> str:
@@ -38,12 +39,14 @@ def showTable(table: Any) -> None:
         view.SetTableNodeID(table.GetID())
 
 
-def frame(nodes: Iterable[Any], towards: np.ndarray, up: np.ndarray) -> None:
+def frame(nodes: list[Any], towards: np.ndarray, up: np.ndarray) -> None:
     """Fill the 3D view with some nodes, seen from a direction, leaving room for the legend."""
     layouts = slicer.app.layoutManager()
     view = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLViewNode")
     if not (layouts and view):
         return
+    for node in nodes:  # else they would show inside the scans in Feature Manifold's views
+        node.GetDisplayNode().SetViewNodeIDs([view.GetID(), _MAIN_VIEW])
     view.SetBoxVisible(False)
     view.SetAxisLabelsVisible(False)
     view.SetBackgroundColor(0.8, 0.83, 0.88)
