@@ -52,6 +52,14 @@ def test_real_heads_are_nearest_to_their_partners_and_match_only_them(cli, data,
     assert all(who[nearest[image]] == who[image] for pair in partners for image in pair)
 
 
+def test_the_summary_says_how_few_scans_could_be_checked_for_conflicts(cli, tmp_path):
+    for i in range(3):
+        write_key(tmp_path / f"{i}.key", random_features(i))
+    (tmp_path / "labels.csv").write_text("file,subject\n0.key,A\n")
+    result = cli("images", "audit", tmp_path / "library", *tmp_path.glob("*.key"), "--labels", tmp_path / "labels.csv")
+    assert "only 1 of 3 scans have an ID" in result["summary"]
+
+
 def test_featextracts_key_files_mix_with_scans(cli, data, tmp_path):
     keys = [data / "featextract/1000_SS.key", data / "featextract/1000_SS.world.key"]
     result = cli("images", "audit", tmp_path / "library", data / "heads/oasis/1000_SS.nii.gz", *keys)

@@ -166,4 +166,4 @@ def test_conflicts_come_first_and_a_dismissed_pair_loses_its_colour(scene):
     assert [one.name for one in found] == ["c", None, "pair-2-3", "pair-4-5"]
     assert found[1].shown == (3, 1)
     chart = graph.graph_chart(Owned(scene, "A"), record)
-    assert plotted(chart) == {"other": {4, 5, 6}, "matched": {3}, "in conflict": {1, 2}}
+    assert plotted(chart) == {"one person": {2, 3}, "other": {4, 5, 6}, "matched": {3}, "in conflict": {1, 2}}

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def audit(args: Namespace, progress: Progress) -> Outcome:
             "undecided": [vars(finding) for finding in result.undecided],
             "leaks": [vars(leak) for leak in result.leaks(labels, sides)],
         }
-        record["summary"] = _audit_summary(record, bool(labels.subjects), bool(sides))
+        record["summary"] = _audit_summary(record, len(labels.subjects), bool(sides))
         if folder:
             from anatsim.report.images import write_audit_report
 
@@ -179,12 +180,14 @@ def _save_voxels(folder: OutputFolder, name: str, image: Image, files: list[str]
     return {"file": str(folder.path / f"{name}.npy"), "affine": volume.affine}
 
 
-def _audit_summary(record: Record, has_claims: bool, has_split: bool) -> str:
+def _audit_summary(record: Record, claims: int, has_split: bool) -> str:
     standing = {
         kind: [x for x in record[kind] if x["review"] != "dismissed"] for kind in ("pairs", "conflicts", "undecided")
     }
     copies = sum(pair["verdict"] == "same-image" for pair in standing["pairs"])
-    conflicts = len(standing["conflicts"]) if has_claims else "not checked, as there are no IDs or labels"
+    conflicts = str(len(standing["conflicts"])) if claims else "not checked, as there are no IDs or labels"
+    if 0 < claims < len(record["images"]):
+        conflicts += f", but only {claims} of {len(record['images'])} scans have an ID or label"
     return (
         f"Pairs that are the same image: {copies}. Other pairs of one person: {len(standing['pairs']) - copies}. "
         f"Conflicts with the claimed identities: {conflicts}. Undecided: {len(standing['undecided'])}."
@@ -209,7 +212,11 @@ def _outcome(record: Record, *lines: str) -> Outcome:
 
 
 def _names(record: Record) -> dict[int, str]:
-    return {image["id"]: ", ".join(filter(None, [image["subject"], image["label"]])) for image in record["images"]}
+    def name(image: Record) -> str:
+        folder = f" in {Path(image['source']).name}" if image["part"] else ""  # copies of a series share a label
+        return ", ".join(filter(None, [image["subject"], image["label"] + folder]))
+
+    return {image["id"]: name(image) for image in record["images"]}
 
 
 def _both(link: Record, names: dict[int, str]) -> str:

@@ -86,7 +86,8 @@ def graph_sections(folder: OutputFolder, record: Record) -> list[Section]:
     edges.sort(key=lambda edge: edge["distance"])
     caption = (
         "Left: the scans, laid out by their distances along the graph, with a line to each one's nearest neighbour. "
-        "Right: the distance to that neighbour. Copies and repeat scans stand apart from the rest."
+        + "Black lines join the scans of one person. " * ("pairs" in record)
+        + "Right: the distance to that neighbour. Copies and repeat scans stand apart from the rest."
     )
     picture = Picture.of(_manifold(images, [edge for edge in edges if edge["rank"] == 1], record), caption, "manifold")
     neighbours = Table.of("edges", ["a", "b", "distance", "rank", "label_a", "label_b"], edges, "Closest first.")
@@ -104,6 +105,8 @@ def _manifold(images: list[Record], nearest: list[Record], record: Record) -> Fi
     place = {image["id"]: image["position"] for image in images}
     lines = [(place[edge["a"]], place[edge["b"]]) for edge in nearest]
     layout.add_collection(LineCollection(lines, colors="#b5bcc7", linewidths=0.7, zorder=1))
+    pairs = [(place[pair["a"]], place[pair["b"]]) for pair in record.get("pairs", ()) if pair["review"] != "dismissed"]
+    layout.add_collection(LineCollection(pairs, colors="black", linewidths=1.2, zorder=1))
     counts = Counter(image["colour"] for image in images if image["colour"])
     named = sorted(name for name, _ in counts.most_common(_COLOURS))
     size = 34 if len(images) <= _NAMED_POINTS else 8

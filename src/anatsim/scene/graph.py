@@ -116,17 +116,16 @@ def id_in(name: str) -> int:
 
 
 def graph_chart(nodes: Owned, record: Record) -> Any:
-    """The chart of the role "graph": each scan, joined to its nearest neighbour. A point's label is its `scan_name`.
+    """The chart of the role "graph": each scan, joined to its nearest neighbour and to those that it matches.
 
-    Scans are coloured by a column of the labels if one was chosen, and otherwise by what the audit found.
+    A point's label is its `scan_name`. Its colour is by a column of the labels if one was chosen, or else by the audit.
     """
     images = {image["id"]: image for image in record["images"]}
-    nearest = [(images[edge["a"]], images[edge["b"]]) for edge in record["edges"] if edge["rank"] == 1]
-    ends = np.reshape([(_place(a), _place(b), (np.nan, np.nan)) for a, b in nearest], (-1, 2))[:-1]
-    names = [scan_name(image) for a, b in nearest for image in (a, b, b)][:-1]
-    series = [Series("nearest", ends[:, 0], ends[:, 1], colour=(0.8, 0.82, 0.85), labels=names)]
+    series = [_lines("nearest", (0.8, 0.82, 0.85), [edge for edge in record["edges"] if edge["rank"] == 1], images)]
     size = 12 if len(images) <= 100 else 6
     series.append(Series("shown", [], [], "none", "plus", (0.0, 0.0, 0.0), size + 16, []))
+    if pairs := _standing(record, "pairs"):
+        series.append(_lines("one person", PALETTE[0], pairs, images))
     for name, colour, marker, members in _classes(record):
         x, y = _places(members)
         series.append(Series(name, x, y, "none", marker, colour, size, list(map(scan_name, members))))
@@ -149,6 +148,18 @@ def highlight(nodes: Owned, images: list[Record]) -> None:
         points_node(nodes, "graph/1/table", table.GetName(), Series("", x, y, labels=list(map(scan_name, images))))
 
 
+def _lines(name: str, colour: Colour, links: list[Record], images: dict[int, Record]) -> Series:
+    """A line for each edge or pair."""
+    joined = [(images[link["a"]], images[link["b"]]) for link in links]
+    ends = np.reshape([(_place(a), _place(b), (np.nan, np.nan)) for a, b in joined], (-1, 2))[:-1]
+    names = [scan_name(image) for a, b in joined for image in (a, b, b)][:-1]
+    return Series(name, ends[:, 0], ends[:, 1], colour=colour, labels=names)
+
+
+def _standing(record: Record, kind: str) -> list[Record]:
+    return [finding for finding in record.get(kind, ()) if finding["review"] != "dismissed"]
+
+
 def _place(image: Record) -> list[float]:
     """The embedding's longer axis is drawn upright, as the view is tall."""
     return image["position"][::-1]
@@ -169,11 +180,8 @@ def _classes(record: Record) -> list[tuple[str, Colour, str, list[Record]]]:
         }
     else:
         styles = {"matched": (PALETTE[0], "circle"), "in conflict": (PALETTE[1], "diamond")}
-        pairs, conflicts = (
-            [x for x in record.get(k, ()) if x["review"] != "dismissed"] for k in ("pairs", "conflicts")
-        )
-        classes = {pair[side]: "matched" for pair in pairs for side in "ab"}
-        classes |= {i: "in conflict" for conflict in conflicts for i in conflict["images"]}
+        classes = {pair[side]: "matched" for pair in _standing(record, "pairs") for side in "ab"}
+        classes |= {i: "in conflict" for conflict in _standing(record, "conflicts") for i in conflict["images"]}
     members = defaultdict(list)
     for image in record["images"]:
         name = classes.get(image["id"])
