@@ -3,4 +3,4 @@
 from anatsim.errors import Cancelled, InputError
 
 __all__ = ["Cancelled", "InputError"]
-__version__ = "0.1.0"
+__version__ = "0.1.1"

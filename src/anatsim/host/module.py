@@ -129,7 +129,7 @@ class Logic(ScriptedLoadableModuleLogic):
             raise WorkerError(message.format(line=line))
         question = _(
             "This module needs some Python packages that Slicer lacks, such as numba and scikit-learn. Download them "
-            "now? They take about 300 MB.\n\nSlicer's own packages stay as they are. The new ones go in:\n{folder}"
+            "now? They take about 400 MB.\n\nSlicer's own packages stay as they are. The new ones go in:\n{folder}"
         ).format(folder=packages.folder())
         if not slicer.util.confirmOkCancelDisplay(question, _("Install Python packages"), textFormat=qt.Qt.PlainText):
             raise Cancelled(_("Nothing was installed."))
