@@ -85,7 +85,7 @@ def _keys(descriptors: np.ndarray, visits: Groups, factors: np.ndarray, squares:
 
 @numba.njit(cache=True, nogil=True)
 def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` smallest keys, smallest first. Several times quicker than np.partition."""
+    """The columns of each row's `count` smallest keys, smallest first. Quicker than np.partition."""
     width = keys.shape[1]
     piles = min(width, 16 * (count // 6 + 1))
     columns = np.empty((len(keys), count), np.int32)
