@@ -45,7 +45,8 @@ class Features:
         return len(self.scales)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Features":
-        return Features(*(getattr(self, field.name)[rows] for field in fields(self)))
+        numbers = np.arange(len(self))[rows]  # `take` is several times quicker than indexing
+        return Features(*(array.take(numbers, axis=0) for array in vars(self).values()))
 
     def rotated(self) -> "Features":
         """The rows that do not depend on the scan's pose. Only they are matched."""

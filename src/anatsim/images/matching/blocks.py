@@ -12,10 +12,11 @@ from numba import uintp
 from numba.extending import intrinsic
 
 from anatsim import geometry
-from anatsim.images.kernel import kernel
+from anatsim.images.kernel import inlined_helper, kernel
 
 SIDE, STEP = 8, 6
 _MIDDLE = (SIDE - 1) / 2
+_BITS = np.indices((SIDE,) * 3).reshape(3, -1)[[1, 0, 2]] - _MIDDLE  # the i, j and k of each bit of a block
 _PAD = 12  # room for a search around any block whose centre lies in the layer
 _FULL = 0.7  # the share of a block that must be known for it to be looked for; of the fullest, in a thin scan
 _FLAT_SHARE = 0.25
@@ -58,11 +59,30 @@ class Layer:
         """Of what is known, in cubic millimetres."""
         return np.count_nonzero(self.signs) * self.pitch**3
 
+    def blocks(self, places: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """(m * n, 2, 8) words: the signs, and which are known, around n places on each of m grids with these `axes`."""
+        blocks = np.empty((len(axes) * len(places), 2, SIDE), np.uint64)
+        centres = geometry.apply(self.inverse, places).astype(np.float32)
+        offsets = (self.inverse[:3, :3] @ axes @ _BITS).astype(np.float32)
+        room = np.empty((3, SIDE**3), np.float32), np.empty(SIDE**3, np.uint32)
+        _sample(self._cubes, self.signs.shape, centres, offsets, *room, blocks.view(np.uint32))
+        return blocks
+
     def covers(self, places: np.ndarray) -> np.ndarray:
         """Whether enough is known around each place to find a block there."""
         cells = np.rint((geometry.apply(self.inverse, places) - 0.5) / 2).astype(np.intp)
         inside = cells.clip(0, np.array(self._fill.shape[::-1]) - 1)
         return self._overlapping[inside[..., 2], inside[..., 1], inside[..., 0]] & (cells == inside).all(axis=-1)
+
+    @cached_property
+    def _cubes(self) -> np.ndarray:
+        """For each voxel, the eight signs that interpolation needs, plus one, in two bits each. The last is unknown."""
+        _, height, width = self.signs.shape
+        cubes = (self.signs.ravel() + 1).astype(np.uint16)
+        for step, bits in ((1, 2), (width, 4), (width * height, 8)):
+            cubes[:-step] |= cubes[step:] << bits
+        cubes[-1] = 0x5555
+        return cubes
 
     @cached_property
     def strips(self) -> np.ndarray:
@@ -120,15 +140,13 @@ class Search:
         expected: np.ndarray | None = None,
     ) -> None:
         expected = geometry.apply(poses, places) if expected is None else expected
-        steps = source.inverse[:3, :3] @ np.linalg.inv(poses[:, :3, :3]) @ target.affine[:3, :3]
-        blocks = np.empty((len(poses) * len(places), 2, SIDE), np.uint64)
-        centres = geometry.apply(source.inverse, places)
-        _sample(source.signs.ravel(), source.signs.shape, centres.astype(np.float32), steps.astype(np.float32), blocks)
+        blocks = source.blocks(places, np.linalg.inv(poses[:, :3, :3]) @ target.affine[:3, :3])
         corners = np.rint(geometry.apply(target.inverse, expected) - _MIDDLE).astype(np.int64)
         strips = target.strips
         words = np.ndarray(strips.size - SIDE + 1, np.uint64, strips, strides=(1,))
         self._correlations = np.zeros((len(blocks), (2 * reach + 1) ** 3), np.float32)
-        _correlate(words, strips.shape, blocks, corners.reshape(-1, 3) + _PAD, reach, self._correlations)
+        plane = np.empty((2 * reach + SIDE) ** 2, np.uint64)
+        _correlate(words, strips.shape, blocks, corners.reshape(-1, 3) + _PAD, reach, plane, self._correlations)
         self._target, self._reach, self._middles = target, reach, corners + _MIDDLE
         self.places, self.pitch = places, target.pitch
         self.chance = self._correlations.mean(axis=1).reshape(expected.shape[:2])
@@ -188,38 +206,62 @@ def _gradient_moments(signs: np.ndarray, centres: np.ndarray, moments: np.ndarra
 
 
 @kernel
-def _sample(flat: np.ndarray, shape: tuple, centres: np.ndarray, steps: np.ndarray, blocks: np.ndarray) -> None:
-    """Fill ``blocks[:, 0]`` with the interpolated signs as bits, and ``blocks[:, 1]`` with which of them are known."""
+def _sample(
+    cubes: np.ndarray,
+    shape: tuple,
+    centres: np.ndarray,
+    offsets: np.ndarray,
+    fractions: np.ndarray,
+    found: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    """Fill ``blocks[:, 0]`` with the interpolated signs as bits, and ``blocks[:, 1]`` with which of them are known.
+
+    `fractions` and `found` are room to work in. With the look-ups in a loop of their own, the others are vectorised.
+    """
     depth, height, width = shape
-    one, middle = np.float32(1), np.float32(_MIDDLE)
     for n in range(len(blocks)):
-        centre, step = centres[n % len(centres)], steps[n // len(centres)]
-        for j in range(SIDE):
-            bright, known = np.uint64(0), np.uint64(0)
-            for bit in range(SIDE * SIDE):
-                di, dj, dk = np.float32(bit >> 3) - middle, np.float32(j) - middle, np.float32(bit & 7) - middle
-                x = centre[0] + step[0, 0] * di + step[0, 1] * dj + step[0, 2] * dk
-                y = centre[1] + step[1, 0] * di + step[1, 1] * dj + step[1, 2] * dk
-                z = centre[2] + step[2, 0] * di + step[2, 1] * dj + step[2, 2] * dk
-                if 0 <= x < width - 1 and 0 <= y < height - 1 and 0 <= z < depth - 1:
-                    u, v, w = np.int32(x), np.int32(y), np.int32(z)
-                    x, y, z = x - np.float32(u), y - np.float32(v), z - np.float32(w)
-                    value = np.float32(0)
-                    for row in range(4):
-                        at = ((w + (row >> 1)) * height + v + (row & 1)) * width + u
-                        weight = (z if row & 2 else one - z) * (y if row & 1 else one - y)
-                        value += weight * (
-                            np.float32(flat[uintp(at)]) * (one - x) + np.float32(flat[uintp(at + 1)]) * x
-                        )
-                    bright |= np.uint64(value > 0) << np.uint64(bit)
-                    known |= np.uint64(value != 0) << np.uint64(bit)
-            blocks[n, 0, j], blocks[n, 1, j] = bright, known
+        pose, place = n // len(centres), n % len(centres)
+        i, j, k = centres[place, 0], centres[place, 1], centres[place, 2]
+        for at in range(SIDE**3):
+            x, y, z = i + offsets[pose, 0, at], j + offsets[pose, 1, at], k + offsets[pose, 2, at]
+            u, v, w = np.int32(x), np.int32(y), np.int32(z)
+            fractions[0, at], fractions[1, at] = x - np.float32(u), y - np.float32(v)
+            fractions[2, at] = z - np.float32(w)
+            inside = (min(x, y, z) >= 0) & (u < width - 1) & (v < height - 1) & (w < depth - 1)
+            found[at] = (w * height + v) * width + u if inside else len(cubes) - 1
+        for at in range(SIDE**3):
+            found[at] = cubes[found[at]]
+        for word in range(blocks.shape[2]):
+            bright = known = np.uint32(0)
+            for bit in range(32):
+                value = _interpolated(found, fractions, uintp(32 * word + bit))
+                bright = np.uint32(bright | np.uint32(np.uint32(value > 0) << np.uint32(bit)))
+                known = np.uint32(known | np.uint32(np.uint32(value != 0) << np.uint32(bit)))
+            blocks[n, 0, word], blocks[n, 1, word] = bright, known
+
+
+@inlined_helper
+def _interpolated(cubes: np.ndarray, fractions: np.ndarray, at: int) -> np.float32:
+    x, y, z = fractions[0, at], fractions[1, at], fractions[2, at]
+    value, one = np.float32(0), np.float32(1)
+    for corner in range(8):
+        weight = (z if corner & 4 else one - z) * (y if corner & 2 else one - y) * (x if corner & 1 else one - x)
+        value += weight * (np.float32(np.int32(cubes[at] >> 2 * corner & 3)) - one)
+    return value
 
 
 @kernel
 def _correlate(
-    words: np.ndarray, shape: tuple, blocks: np.ndarray, corners: np.ndarray, reach: int, correlations: np.ndarray
+    words: np.ndarray,
+    shape: tuple,
+    blocks: np.ndarray,
+    corners: np.ndarray,
+    reach: int,
+    plane: np.ndarray,
+    correlations: np.ndarray,
 ) -> None:
+    """`plane` is room for the words of one k of a search. Side by side, they are compared in vectors."""
     depth, height, width = shape
     span = 2 * reach + 1
     for n in range(len(blocks)):
@@ -230,14 +272,16 @@ def _correlate(
         for row in range(SIDE):
             known += _count_bits(blocks[n, 1, row])
         share = np.float32(1 / max(known, SIDE**3 // 4))
-        for line in range(span * span):
-            start = ((k + line // span) * height + j + line % span) * width + i
-            for shift in range(span):
+        for level in range(span):
+            for line in range(span + SIDE - 1):
+                start = ((k + level) * height + j + line) * width + i
+                for shift in range(span):
+                    plane[uintp(line * span + shift)] = words[uintp(start + shift)]
+            for at in range(span * span):
                 unequal = 0
                 for row in range(SIDE):
-                    word = words[uintp(start + shift + row * width)]
-                    unequal += _count_bits((word ^ blocks[n, 0, row]) & blocks[n, 1, row])
-                correlations[n, uintp(line * span + shift)] = np.float32(abs(known - 2 * unequal)) * share
+                    unequal += _count_bits((plane[uintp(at + row * span)] ^ blocks[n, 0, row]) & blocks[n, 1, row])
+                correlations[n, uintp(level * span * span + at)] = np.float32(abs(known - 2 * unequal)) * share
 
 
 @kernel

@@ -48,9 +48,10 @@ class Smoother:
 
     def __init__(self, places: np.ndarray, width: float, count: int) -> None:
         self._places = ((places - places.mean(axis=0)) / width).astype(np.float32)
-        halves = (self._places**2).sum(axis=1) / 2
-        exponents = self._places @ self._places[:count].T - halves[:, None] - halves[:count]
-        self._window = np.exp(np.maximum(exponents, -30))  # smaller numbers would slow the products down
+        halves, ones = -(self._places**2).sum(axis=1) / 2, np.ones(len(places), np.float32)
+        window = np.column_stack([self._places, halves, ones]) @ np.column_stack([self._places, ones, halves])[:count].T
+        np.maximum(window, -30, out=window)  # smaller numbers would slow the products down
+        self._window = np.exp(window, out=window)
         np.fill_diagonal(self._window, 0)
 
     def from_others(self, shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
