@@ -18,7 +18,7 @@ from warped_heads import key_files, people
 
 from anatsim import parallel
 from anatsim.images import Library, extract, query_library, read_image
-from anatsim.images.search import index
+from anatsim.images.search import index_of, warm_up
 
 TURNS = 3
 
@@ -62,10 +62,11 @@ def graphs(scratch, keys):
         paths = [scratch / f"{count}", *(scratch / f"{count}-{turn}" for turn in range(1, TURNS))]
         ours = median_low(anatsim("images", "graph", path, *keys[:count]) for path in paths)
         with Library(scratch / f"{count}") as library:
-            found = index.index_of(library)
+            found = index_of(library)
+            share = recall(found)
         speed_up = f"{peer.seconds / ours.seconds:.1f}×"
         costs = [cost for each in (peer, ours) for cost in (each.seconds, each.cpu, each.megabytes)]
-        row(count, f"{len(found.rows):,}", *costs, speed_up, f"{recall(found):.1%}")
+        row(count, f"{len(found.votes):,}", *costs, speed_up, f"{share:.1%}")
 
 
 def on_500(scratch, keys):
@@ -81,7 +82,12 @@ def on_500(scratch, keys):
     row("evaluate, with its report", anatsim("images", "evaluate", path, *tables, "-o", scratch / "study").seconds)
     features = extract(read_image(scan))
     with Library(path) as library:
-        row("query, extraction aside, in Python", median(timed(query_library, library, features)[0] for _ in range(9)))
+        warm_up()
+        row(
+            "query, extraction aside, in Python: the first of an open library",
+            timed(query_library, library, features)[0],
+        )
+        row("each later one", median(timed(query_library, library, features)[0] for _ in range(9)))
     row("query, whole command", anatsim("images", "query", path, scan).seconds)
     copies = (shutil.copy(path, scratch / "copy") for _ in range(2 * TURNS - 1))
     added = median(anatsim("images", "audit", copy, scan).seconds for copy in copies)
@@ -93,8 +99,8 @@ def real_recall(scratch):
     heading("real heads, unwarped", "rows", "true nearest found")
     anatsim("images", "graph", scratch / "real", DATA / "heads")
     with Library(scratch / "real") as library:
-        found = index.index_of(library)
-    row(len(found.images), f"{len(found.rows):,}", f"{recall(found):.1%}")
+        found = index_of(library)
+        row(len(found.images), f"{len(found.votes):,}", f"{recall(found):.1%}")
 
 
 if __name__ == "__main__":

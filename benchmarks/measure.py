@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from anatsim.images.search.nearest import Groups, compare
+from anatsim.images.search.nearest import Groups, Rows, compare, dots_of
 
 sys.path.append(str(Path(__file__).parents[1] / "Testing"))  # for the tests' builders of synthetic data
 
@@ -75,9 +75,16 @@ def timed(function, *arguments):
 
 def recall(found, samples=4000):
     """The share of a sample of rows whose nearest row is as near as the one that exact search finds."""
-    rows = np.random.default_rng(0).choice(len(found.rows), samples, replace=False)
-    _, exact = compare(found.rows, found.rows, Groups.one(np.arange(len(found.rows))), Groups.one(rows))
-    return float(np.mean(found.nearest.dots[rows] == exact.dots))
+    census, exact = found.census, np.zeros(samples, np.int32)
+    numbers = np.sort(np.random.default_rng(0).choice(len(found.votes), samples, replace=False))
+    owners = census.owners(numbers)
+    rows = [census.read(census.images[own])[n - census.starts[own]] for own, n in zip(owners, numbers, strict=True)]
+    sample = Rows.of(np.array(rows), owners)
+    for batch in census.batches(np.arange(len(census.images)), 1_000_000):
+        others = census.rows(batch)
+        _, votes = compare(others, sample, Groups.one(np.arange(len(others))), Groups.one(np.arange(samples)))
+        exact = np.maximum(exact, dots_of(votes))
+    return float(np.mean(dots_of(found.votes[numbers]) == exact))
 
 
 def heading(*columns):

@@ -10,6 +10,7 @@ from pathlib import Path
 from measure import heading, recall, row, timed
 
 import numpy as np
+from index_builders import indexed
 from warped_heads import key_files, people
 
 from anatsim.images import read_key
@@ -23,14 +24,14 @@ def main():
     def build(images):
         """With all the warps of a person as one image."""
         merged = [np.concatenate(sets[person:images:count]) for person in range(min(count, images))]
-        return timed(index.build, [None] * len(merged), np.cumsum([0, *map(len, merged)]), np.concatenate(merged))
+        return timed(indexed, merged)
 
     heading("method", "rows", "seconds", "true nearest found")
     for method, index.DESCENT_ROWS in [("cells", math.inf), ("pynndescent", 0)]:
         build(25)  # compile
         for images in (50, 150, 500):
             seconds, found = build(images)
-            row(method, f"{len(found.rows):,}", seconds, f"{recall(found):.1%}")
+            row(method, f"{len(found.votes):,}", seconds, f"{recall(found):.1%}")
 
 
 if __name__ == "__main__":

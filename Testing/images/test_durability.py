@@ -159,7 +159,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(keys, whole, tmp_p
                 psutil.Process(victims.pop()).kill()
 
         add(library, [keys], scheduler=cluster.scheduler_address, progress=kill_one)
-        remote = audit_library(library, neighbour_graph(library), scheduler=cluster.scheduler_address)
+        graph = neighbour_graph(library, scheduler=cluster.scheduler_address)
+        remote = audit_library(library, graph, scheduler=cluster.scheduler_address)
     assert not victims
     assert checked_contents(library.path) == whole
     with Library(tmp_path / "local", create=True) as library:

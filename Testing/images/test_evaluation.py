@@ -87,7 +87,7 @@ def test_a_subgraph_is_the_graph_of_a_library_of_those_scans(tmp_path, people):
     with library_of(tmp_path / "few", people) as library:
         expected = neighbour_graph(library)
     assert np.array_equal(smaller.similarity.toarray(), expected.similarity.toarray())
-    assert np.array_equal(smaller.index.nearest.dots, expected.index.nearest.dots)
+    assert np.array_equal(smaller.index.votes, expected.index.votes)
 
 
 def test_copies_under_any_name_change_neither_relatives_nor_the_curve(tmp_path, people):

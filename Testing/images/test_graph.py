@@ -1,111 +1,23 @@
-from unittest.mock import Mock, patch
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scan_builders import jumbled, library_of, put, random_features, rescan
+from index_builders import indexed, nearest_dots, true_dots
+from scan_builders import library_of, put, random_features, rescan
 from scipy.spatial.distance import cdist, pdist
 
-from anatsim.images import query_library, read_key
-from anatsim.images.graph import Edge, distances_from, jaccard_graph, neighbour_graph
-from anatsim.images.library.store import Image
+from anatsim.images import graph as graphs
+from anatsim.images import query_library
+from anatsim.images.graph import Edge, Graph, distances_from, neighbour_graph
 from anatsim.images.manifold import embed, geodesics
-from anatsim.images.search import cells, descent, index, nearest_in, vote_outside
-from anatsim.images.search.centres import closest_cells
-from anatsim.images.search.nearest import IDENTICAL, Nearest, Rows, mutual
-from anatsim.progress import silent
-
-
-def indexed(sets):
-    images = [Image(i, "", "", "", "", str(i), len(rows), True, {}) for i, rows in enumerate(sets)]
-    return index.build(images, np.cumsum([0, *map(len, sets)]), np.concatenate(sets))
+from anatsim.images.search import hits, index, index_of, shards, votes
+from anatsim.images.search.nearest import numbers_of
 
 
 def distances(sets):
-    return 1 - jaccard_graph(indexed(sets)).similarity.toarray()
-
-
-def true_dots(found, rows):
-    """The largest product of each of `rows` with any row of another image, by brute force."""
-    products = found.rows.descriptors[rows].astype(np.float32) @ found.rows.descriptors.T.astype(np.float32)
-    products[found.rows.owners[rows, None] == found.rows.owners] = 0
-    return products.max(axis=1)
-
-
-@given(st.lists(st.integers(1, 700), min_size=2, max_size=4), st.integers(0, 99))
-def test_exact_search_finds_the_nearest_row_of_another_image(sizes, seed):
-    found = indexed([random_features(seed + i, size).descriptors for i, size in enumerate(sizes)])
-    squares = cdist(found.rows.descriptors, found.rows.descriptors, "sqeuclidean")
-    squares[found.rows.owners[:, None] == found.rows.owners] = np.inf
-    assert np.array_equal(squares[np.arange(len(squares)), found.nearest.rows], squares.min(axis=1))
-    assert np.array_equal(2 * (IDENTICAL - found.nearest.dots), squares.min(axis=1))
-
-
-@pytest.mark.parametrize("method", ["cells", pytest.param("pynndescent", marks=pytest.mark.slow)])
-def test_approximate_search_finds_the_true_nearest_of_real_rows(data, monkeypatch, method):
-    monkeypatch.setattr(index, "EXACT_ROWS", 100)
-    if method == "pynndescent":
-        monkeypatch.setattr(index, "DESCENT_ROWS", 100)
-    descents = Mock(wraps=descent.nearest_rows)
-    monkeypatch.setattr(descent, "nearest_rows", descents)
-    names = ["ch2.key", "1000_SS.key", "short-header.key"]
-    found = indexed([read_key(data / "featextract" / name, "RAS").rotated().descriptors for name in names])
-    rows = np.arange(0, len(found.rows), 3)
-    assert found.cells.count > 1
-    assert descents.call_count == (method == "pynndescent")
-    assert np.all(found.rows.owners[found.nearest.rows] != found.rows.owners)
-    products = found.rows.descriptors.astype(int) * found.rows.descriptors[found.nearest.rows]
-    assert np.array_equal(products.sum(axis=1), found.nearest.dots)
-    assert np.mean(found.nearest.dots[rows] == true_dots(found, rows)) > 0.98
-
-
-@given(st.integers(0, 99), st.integers(1, 12), st.sampled_from([300, 20_000, 10_000_000]))
-def test_cells_give_the_nearest_of_the_rows_that_meet_however_the_work_is_split(seed, count, task_products):
-    rng = np.random.default_rng(seed)
-    rows = Rows.of(random_features(seed, 300).descriptors, rng.integers(4, size=300))
-    homes = rng.integers(0, count, 300) // 2 * 2  # every other cell is empty
-    probed = rng.random((100, count)).argsort(axis=1)[:, :3].astype(np.uint16)
-    grid, back = cells.Cells(np.zeros((1, count, 64)), homes.astype(np.uint16)), Nearest.none(300)
-    with patch.multiple(cells, _TASK_PRODUCTS=task_products, _BATCH=1):
-        found = cells.search(rows, grid, rows[200:], probed, silent, back)
-    meet = (probed[:, :, None] == homes).any(axis=1) & (rows.owners[200:, None] != rows.owners)
-    dots = meet * (rows.descriptors[200:].astype(int) @ rows.descriptors.T)
-    for nearest, table, first in [(found, dots, 0), (back, dots.T, 200)]:
-        met = nearest.rows >= 0
-        assert np.array_equal(nearest.dots, table.max(axis=1)) and np.array_equal(met, table.any(axis=1))
-        assert np.array_equal(table[met, nearest.rows[met] - first], nearest.dots[met])
-
-
-@given(st.integers(0, 99), st.integers(1, 4), st.integers(1, 255), st.integers(1, 130))
-def test_the_closest_cells_are_those_of_brute_force_where_all_districts_are_visited(seed, districts, each, count):
-    centres = random_features(seed, districts * each).descriptors
-    centres[::3] = centres[0]  # ties
-    descriptors = np.concatenate([random_features(seed + 1, 20).descriptors, centres[:1]])
-    closest = closest_cells(descriptors, centres.reshape(districts, each, 64), count)
-    squares = cdist(descriptors, centres, "sqeuclidean")
-    assert np.array_equal(np.take_along_axis(squares, closest, axis=1), np.sort(squares)[:, :count])
-    assert all(len(set(row)) == len(row) for row in closest)
-
-
-def test_mutual_matches_are_nearest_both_ways():
-    a = random_features(0, 600).descriptors
-    b = jumbled(a, np.random.default_rng(1), 25)[:550]
-    table = cdist(a, b)
-    rows, partners, found = mutual(a, b)
-    assert len(rows) > 300
-    assert np.allclose(found, table[rows].min(axis=1))
-    assert np.allclose(found, table[:, partners].min(axis=0))
-    nearest, distances = nearest_in(b, a)
-    assert np.allclose(distances, table.min(axis=1)) and np.allclose(distances, table[np.arange(600), nearest])
-
-
-def test_a_group_votes_past_its_own_members():
-    rows = random_features(0, 200).descriptors
-    rescanned, stranger = jumbled(rows, np.random.default_rng(1), 10), random_features(1, 200).descriptors
-    found = indexed([stranger, rows[:20], rows, rescanned, rows[:, ::-1]])
-    assert vote_outside(found, [[1, 2]], 100, 1) == [(2, 3)]
-    assert vote_outside(found, [[2]], 100, 1, lambda descriptors: descriptors[:, ::-1]) == [(2, 4)]
+    return 1 - Graph(indexed(sets)).similarity.toarray()
 
 
 def test_the_distance_is_jaccards_on_sets_that_share_rows():
@@ -144,11 +56,12 @@ def test_one_images_distances_are_its_row_of_the_graph(place, seed):
 def test_copies_change_no_distance_from_its_definition_and_ties_go_by_digest(kinds, count, seed):
     rows = random_features(seed, 70).descriptors
     sets = [rows[12 * kind : 12 * kind + 20 * (kind > 0)] for kind in kinds]  # neighbours share rows; one is empty
-    sets += [rows[:5], rows[65:]]
-    graph = jaccard_graph(found := indexed(sets))
-    assert np.array_equal(found.nearest.dots, true_dots(found, np.arange(len(found.rows))))
+    sets += [rows[[0, 1, 2, 1, 30, 30]], rows[65:]]
+    graph = Graph(found := indexed(sets))
+    assert np.array_equal(nearest_dots(found), true_dots(sets))
     held = [set(map(bytes, own)) for own in sets]
-    hit = [set(map(bytes, own)) for own in np.split(found.rows.descriptors[found.nearest.rows], found.starts[1:-1])]
+    chosen = np.concatenate(sets)[numbers_of(found.votes)]
+    hit = [set(map(bytes, own)) for own in np.split(chosen, found.census.starts[1:-1])]
     for a in range(len(sets)):
         shared = {b: (len(hit[a] & held[b]) + len(hit[b] & held[a])) / 2 for b in range(len(sets)) if b != a}
         expected = {b: 1 - both / (len(held[a]) + len(held[b]) - both) for b, both in shared.items() if both}
@@ -159,11 +72,22 @@ def test_copies_change_no_distance_from_its_definition_and_ties_go_by_digest(kin
 
 
 def test_many_copies_are_neither_compared_nor_stored_pair_by_pair(monkeypatch):
-    monkeypatch.setattr(cells, "compare", compared := Mock(wraps=cells.compare))
-    graph = jaccard_graph(indexed([random_features(0, 50).descriptors] * 300))
+    monkeypatch.setattr(shards, "compare", compared := Mock(wraps=shards.compare))
+    graph = Graph(indexed([random_features(0, 50).descriptors] * 300))
     assert sum(len(call.args[2].rows) * len(call.args[3].rows) for call in compared.call_args_list) == 100 * 100
-    assert graph.of_originals.nnz == 1
+    assert hits(graph.index).nnz == 1 and graph.similarity_of(np.array([7, 200])).sum() == 2
     assert [edge.distance for edge in graph.edges(3)] == [0] * 900
+
+
+def test_the_graph_is_the_same_however_many_images_are_counted_at_once(monkeypatch):
+    rows = random_features(0, 900).descriptors
+    found = indexed([rows[start : start + 70] for start in [*range(0, 800, 50), 100, 100]])
+    whole = Graph(found)
+    expected = whole.edges(2), whole.edges(15), whole.similarity.toarray()
+    monkeypatch.setattr(votes, "_COUNTED_AT_ONCE", 100)
+    monkeypatch.setattr(graphs, "_IMAGES_AT_ONCE", 5)
+    assert (Graph(found).edges(2), Graph(found).edges(15)) == expected[:2]
+    assert np.array_equal(Graph(found).similarity.toarray(), expected[2])
 
 
 def test_two_strangers_alone_are_not_at_distance_zero():
@@ -190,10 +114,10 @@ def test_an_image_added_to_a_library_of_cells_is_found_from_both_sides(tmp_path,
     monkeypatch.setattr(index, "EXACT_ROWS", 100)
     scans = {f"s{i}": random_features(i) for i in range(8)}
     with library_of(tmp_path / "library", scans) as library:
-        centres = index.index_of(library).cells.centres
+        centres = index_of(library).shards.cells.centres
         new = put(library, "again", rescan(scans["s2"], 0))
         graph = neighbour_graph(library)
-    assert np.array_equal(graph.index.cells.centres, centres)
+    assert np.array_equal(graph.index.shards.cells.centres, centres)
     assert {(edge.a, edge.b) for edge in graph.edges(1) if edge.distance < 0.1} == {(3, new), (new, 3)}
 
 

@@ -89,7 +89,7 @@ def _add_sources(parser: ArgumentParser, how_many: str, new_library: bool = True
     if new_library:
         parser.add_argument("--spacing", type=positive(float), metavar="MM", help="a new library's voxel size")
     parser.add_argument("--series", metavar="CSV", help="from a database, take only this file's SeriesInstanceUIDs")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="extract and verify on this Dask cluster")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="extract, search and verify on this Dask cluster")
     _add_axis_order(parser)
 
 

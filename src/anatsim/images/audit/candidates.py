@@ -100,18 +100,20 @@ def find_matches_of(
     return [image for image in tried if (found := verifier.evidence(guest, image)).is_match or not found.mirrored]
 
 
-def candidates_in(archive: Library, delivery: Library, progress: Progress = silent) -> list[Image]:
+def candidates_in(
+    archive: Library, delivery: Library, progress: Progress = silent, scheduler: str | None = None
+) -> list[Image]:
     """The archive's images that may match a scan of the delivery. Nothing is verified, and nothing is stored."""
-    index, scans, verifier = index_of(archive, progress), delivery.images(), Verifier(archive, progress=progress)
+    index, scans = index_of(archive, progress, scheduler), delivery.images()
+    verifier = Verifier(archive, scheduler, progress)
     if len(_searching(index.images)) < ALL_PAIRS:
         return index.images
     contents = {content_of(scan) for scan in scans} | {scan.digest for scan in scans}
     found = {image for image in index.images if image.digest in contents or image.voxels in contents}
     for scan in scans:
         verifier.admit(delivery.entry(scan))
-        descriptors = verifier.packed(scan).rows.descriptors
-        for rows in (descriptors, permute_bins(descriptors, MIRROR)):
-            found.update(index.images[place] for place in vote_from_outside(index, rows, NEIGHBOURS))
+    views = (view for rows in map(delivery.descriptors, scans) for view in (rows, permute_bins(rows, MIRROR)))
+    found.update(index.images[place] for place in vote_from_outside(index, views, NEIGHBOURS, progress))
     leads = find_lookalikes(verifier, _searching([*scans, *index.images]), [scans])
     return sorted(found.union(image for _, image in leads), key=lambda image: image.id)
 

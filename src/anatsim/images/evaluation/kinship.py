@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from anatsim.errors import InputError
 from anatsim.images.audit.labels import Labels, Relations
-from anatsim.images.graph import Graph, jaccard_graph
+from anatsim.images.graph import Graph
 from anatsim.images.library import Image
 from anatsim.progress import Progress, silent
 from anatsim.results.relations import SAME_SUBJECT
@@ -69,4 +69,4 @@ def subgraph(graph: Graph, places: Sequence[int], progress: Progress = silent) -
     """The graph that a library of only these images would have. Only rows that lose their nearest search again."""
     if len(places) == len(graph.images):
         return graph
-    return jaccard_graph(graph.index.subset(places, progress))
+    return Graph(graph.index.subset(places, progress))

@@ -204,10 +204,13 @@ def _people(graph: Graph, kin: Kinship, audit: Audit) -> list[list[int]]:
     no account of how close it is to relatives.
     """
     groups = np.array([audit.groups.get(image.id, image.id) for image in graph.images])
-    links = graph.similarity.tocoo()
-    family = (kin.families[links.row] == kin.families[links.col]) & (kin.families[links.row] >= 0)
-    apart = ~family & (groups[links.row] != groups[links.col])
-    typical = np.bincount(links.row[apart], links.data[apart], len(groups))
+    # Of copies that are labelled alike, one stands for all.
+    traits = np.column_stack([graph.index.originals, groups, kin.families])
+    _, ones, kinds, copies = np.unique(traits, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    links = graph.similarity_of(ones).tocoo()
+    a, b = ones[links.row], ones[links.col]
+    apart = ((kin.families[a] != kin.families[b]) | (kin.families[a] < 0)) & (groups[a] != groups[b])
+    typical = np.bincount(links.row, links.data * copies[links.col] * apart, len(ones))[kinds.ravel()]
     related = {place for name, pairs in kin.pairs.items() if name != SAME_SUBJECT for place in pairs.ravel().tolist()}
     members = defaultdict(list)
     for place in sorted(range(len(groups)), key=lambda i: (-typical[i], graph.images[i].digest)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from anatsim.lazy import lazy_door
 
 if TYPE_CHECKING:
+    from anatsim.images.library.database import ReadOnly as ReadOnly
     from anatsim.images.library.describe import announce_compiling as announce_compiling
     from anatsim.images.library.describe import read_outside as read_outside
     from anatsim.images.library.fingerprint import digest_of as digest_of

@@ -91,10 +91,6 @@ class Database:
         with self._explained():
             return self._connection.execute(query, values).fetchall()
 
-    def stream(self, query: str) -> Iterator[Any]:
-        """The rows of one statement, one at a time. Use it within a transaction."""
-        return self._connection.execute(query)
-
     def run_for_each(self, query: str, rows: Iterable[Sequence[object]]) -> None:
         """One statement for each row of values. Use it within a transaction."""
         self._connection.executemany(query, rows)
@@ -168,7 +164,7 @@ class Database:
             for name, kind, value in columns:
                 self.run(f"ALTER TABLE {table} ADD COLUMN {name} {kind} NOT NULL DEFAULT {value}")
         self.run(f"CREATE TABLE {_SKETCHES}")
-        self.run("DELETE FROM cache WHERE kind != 'index'")
+        self.run("DELETE FROM cache")
         self.run("UPDATE skipped SET stamp = ''")  # What format 1 refused may now be read.
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
 

@@ -58,6 +58,7 @@ class Library:
         self, path: str | Path, spacing: float | None = None, create: bool = False, read_only: bool = False
     ) -> None:
         self.path = Path(path).absolute()
+        self.in_memory: dict[str, Any] = {}  # what was made of a cache, by its name, for as long as the file is open
         if spacing is not None and not 0 < spacing < math.inf:
             raise InputError(f"The spacing must be a number of millimetres above zero, not {spacing}.")
         if os.path.isdir(long_path(path)):
@@ -82,6 +83,7 @@ class Library:
 
     def close(self) -> None:
         """Close the file. Everything has been written already."""
+        self.in_memory.clear()
         self._db.close()
 
     def transaction(self, write: bool = True) -> AbstractContextManager[None]:
@@ -91,6 +93,10 @@ class Library:
     def images(self) -> list[Image]:
         """All images, by id."""
         return self._images("ORDER BY id")
+
+    def digests(self) -> list[str]:
+        """The digests of all images, by id."""
+        return [digest for (digest,) in self._db.run("SELECT digest FROM images ORDER BY id")]
 
     def image(self, image_id: int) -> Image:
         """The image with an id. InputError is raised if there is none."""
@@ -116,6 +122,11 @@ class Library:
         (row,) = self._rows_of(image, query, rotated)
         return Features(**{name: _decode(name, blob) for name, blob in zip(_ARRAYS, row, strict=True)})
 
+    def descriptors(self, image: Image) -> np.ndarray:
+        """The descriptors alone of an image's rotated rows."""
+        ((blob,),) = self._rows_of(image, "SELECT descriptors FROM features WHERE image = ? AND rotated = 1")
+        return _decode("descriptors", blob)
+
     def sketch(self, image: Image) -> bytes | None:
         """An image's sketch; None for a .key file, and until an image of format 1 is read again."""
         rows = self._rows_of(image, "SELECT sketch FROM sketches WHERE image = ?")
@@ -126,20 +137,6 @@ class Library:
         with self.transaction(write=False):
             features = Features.joined([self.features(image), self.features(image, rotated=False)])
             return Entry(image, self.files(image), features, self.sketch(image))
-
-    def stacked(self, name: str, spare: int = 0) -> tuple[list[Image], np.ndarray, np.ndarray]:
-        """All images, the offset of each one's first rotated row (and the total), and one field of those rows.
-
-        The field's array has room for `spare` more rows at its end.
-        """
-        kind, shape = _ARRAYS[name]
-        where = "FROM features WHERE rotated = 1 ORDER BY image"
-        with self.transaction(write=False):
-            starts = np.cumsum([0, *(count for (count,) in self._db.run(f"SELECT length(flags) {where}"))])
-            values = np.empty((starts[-1] + spare, *shape), kind)
-            for start, end, (blob,) in zip(starts, starts[1:], self._db.stream(f"SELECT {name} {where}"), strict=False):
-                values[start:end] = _decode(name, blob)
-            return self.images(), starts, values
 
     def reserve_ids(self, count: int) -> range:
         """Ids that no other run will be given."""
@@ -215,18 +212,30 @@ class Library:
             self._db.run("DELETE FROM marks")
             self._db.run_for_each("INSERT INTO marks VALUES (?, ?)", kept.items())
 
-    def recall(self, cache: Cache[T]) -> dict[str, T]:
-        """Derived data of one kind, by key. All of it can be worked out again, so any of it may be missing."""
-        rows = self._db.run("SELECT key, value FROM cache WHERE kind = ? AND version = ?", cache.name, cache.version)
+    def recall(self, cache: Cache[T], keys: Iterable[str] | None = None) -> dict[str, T]:
+        """Derived data of one kind: all, or that of some keys. It can be worked out again, so any may be missing."""
+        query = "SELECT key, value FROM cache WHERE kind = ?"
+        with self.transaction(write=False):
+            if not self._is_current(cache):
+                return {}
+            if keys is None:
+                rows = self._db.run(query, cache.name)
+            else:
+                rows = [row for key in keys for row in self._db.run(f"{query} AND key = ?", cache.name, key)]
         return {key: cache.decode(value) for key, value in rows}
+
+    def remembered(self, cache: Cache[Any]) -> set[str]:
+        """The keys that `recall` would give, without reading their values."""
+        with self.transaction(write=False):
+            rows = self._db.run("SELECT key FROM cache WHERE kind = ?", cache.name) if self._is_current(cache) else []
+        return {key for (key,) in rows}
 
     def remember(self, cache: Cache[T], values: Mapping[str, T], outdated: Collection[str] = ()) -> None:
         """Keep derived data, and drop some keys. A read-only library keeps nothing, and can still be audited."""
         if not values and not outdated:
             return
         with suppress(ReadOnly), self.transaction():
-            # The rows of a cache are all of one version, so that the first tells.
-            if self._db.run("SELECT version FROM cache WHERE kind = ? LIMIT 1", cache.name) != [(cache.version,)]:
+            if not self._is_current(cache):
                 self._db.run("DELETE FROM cache WHERE kind = ?", cache.name)
             keys = [(cache.name, key) for key in outdated]
             self._db.run_for_each("DELETE FROM cache WHERE kind = ? AND key = ?", keys)
@@ -235,8 +244,13 @@ class Library:
 
     def forget_all(self, but: Cache[Any] | None = None) -> None:
         """Drop all derived data, but for one cache."""
+        self.in_memory.clear()
         with self.transaction():
             self._db.run("DELETE FROM cache WHERE kind != ?", but.name if but else "")
+
+    def _is_current(self, cache: Cache[Any]) -> bool:
+        """The rows of a cache are all of one version, so that the first tells."""
+        return self._db.run("SELECT version FROM cache WHERE kind = ? LIMIT 1", cache.name) == [(cache.version,)]
 
     def _next_id(self) -> int:
         return self._db.run("SELECT next_id FROM settings")[0][0]

@@ -65,7 +65,8 @@ def run_check(
 
         labels = read_labels(options.labels, [*others, *delivery], options.split)
         subjects = {labels.subjects[image.id] for image in delivery if image.id in labels.subjects}
-        resembling = {image.id for image in candidates_in(stored, library, progress)} if others else set()
+        candidates = candidates_in(stored, library, progress, options.scheduler) if others else []
+        resembling = {image.id for image in candidates}
         related = [image for image in others if image.id in resembling or labels.subjects.get(image.id) in subjects]
         library.copy_from(stored, related)
         _copy_marks(stored, library, related)

@@ -37,7 +37,7 @@ class RunOptions:
     axis_order
         Such as "RAS": the axes of .key files that are in voxel coordinates.
     scheduler
-        The address of a Dask cluster, on which to extract and verify.
+        The address of a Dask cluster, on which to extract, search and verify.
     """
 
     labels: str | Path | None = None

@@ -47,7 +47,7 @@ def survey(
     if contents["skipped"] and not library.images():
         reasons = [f"{skip['source']}: {skip['reason']}" for skip in contents["skipped"]]
         raise InputError(f"{library.path}: no scan could be added. Skipped {listing(reasons, 3)}")
-    graph = neighbour_graph(library, progress)
+    graph = neighbour_graph(library, progress, options.scheduler)
     labels = labels or read_labels(options.labels, graph.images, options.split)
     images = image_records(graph.images)
     colours = labels.required_column(options.colour_by) if options.colour_by else {}

@@ -2,15 +2,19 @@
 
 products  dot products of descriptors, with the processor's own instruction
 nearest   the exact search between groups of rows, of which every other search is made
-centres   k-means cells
-cells     the approximate search, through those cells
+cells     k-means cells, in districts
+shards    the rows of each district, and the approximate search through them, here or on a cluster
+shelf     where shards lie while they are not searched
 descent   pynndescent, for the largest libraries
-index     the nearest row of every row of a library, which is stored with it
+census    an index's images, and the numbers of their rows
+index     the nearest row of every row
+storage   keeping a library's index with it
 votes     what the index says about images
 """
 
-from anatsim.images.search.index import Index, index_of, index_with_guest
+from anatsim.images.search.index import Index
 from anatsim.images.search.nearest import mutual, nearest_in, warm_up
+from anatsim.images.search.storage import index_of, index_with_guest
 from anatsim.images.search.votes import (
     distinct_descriptors,
     hits,

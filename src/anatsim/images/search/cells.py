@@ -1,83 +1,193 @@
-"""Approximate search through cells: a row is compared only with the rows of the cells closest to it."""
+"""The search's k-means cells, and which of them are closest to a descriptor.
+
+Cells stay small as a library grows. So that finding the closest of many stays cheap, they come in districts. The
+powers are empirical, and benchmarks/search.py measures their recall.
+"""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
+from numba import uintp
+from scipy import sparse
 
 from anatsim import parallel
-from anatsim.images.search.nearest import Groups, Nearest, Rows, compare, improve
-from anatsim.progress import Progress
+from anatsim.images.features import DESCRIPTOR_LENGTH
+from anatsim.images.kernel import helper, kernel
+from anatsim.images.search.nearest import IDENTICAL, Groups, hashes_of
+from anatsim.images.search.products import PANEL, ROWS, WORDS, empty, gather, multiply, panels_of
+from anatsim.progress import Progress, silent
 
-_BATCH = 1 << 17  # queries are taken in batches, which bounds memory
-_TASK_PRODUCTS = 40_000_000
-_FEWEST_TASKS = 16
+_SAMPLE_PER_CELL = 100
+_STEPS = 10  # of k-means
+_MAX_SIDE = 255  # districts, and cells in each, so that a cell's number fits 16 bits
+_COLUMN_BITS = 12  # enough for the cells of all the districts that a row looks at
+_COLUMN = (1 << _COLUMN_BITS) - 1
+_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`centres` (districts, cells in each, 64) uint8, and `of_rows` (n,) uint16: the cell of each row."""
+    """`centres` is (districts, cells in each, 64) uint8. Cells are numbered district by district."""
 
     centres: np.ndarray
-    of_rows: np.ndarray
 
     @property
-    def count(self) -> int:
-        return math.prod(self.centres.shape[:2])
+    def districts(self) -> int:
+        return len(self.centres)
 
     @property
-    def probes(self) -> int:
-        """How many cells a row visits, for 49 in 50 to find their true nearest."""
-        return round(4 * self.count**0.25)
+    def each(self) -> int:
+        return self.centres.shape[1]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every row visits every cell. The cells then only share out the work, and their centres are zero."""
+        return not self.centres.any()
+
+    def probes(self, reach: float = 1.0) -> int:
+        """How many cells a row visits. At a `reach` of 1, 49 in 50 find their true nearest."""
+        if self.is_exact:
+            return self.districts
+        return min(max(1, round(reach * round(4 * (self.districts * self.each) ** 0.25))), self._visited * self.each)
+
+    def closest(self, descriptors: np.ndarray, count: int) -> np.ndarray:
+        """(n, count) uint16: each descriptor's closest cells. The first is its home."""
+        if self.is_exact:
+            homes = (hashes_of(descriptors) % self.districts).astype(np.uint16)
+            return (homes[:, None] + np.arange(count, dtype=np.uint16)) % self.districts
+        middles, cells = self._levels
+        closest = np.empty((len(descriptors), count), np.uint16)
+        for start in range(0, len(closest), _AT_ONCE):
+            batch = descriptors[start : start + _AT_ONCE]
+            closest[start : start + _AT_ONCE] = cells.closest(batch, count, middles.closest(batch, self._visited))
+        return closest
+
+    @property
+    def _visited(self) -> int:
+        """In how many districts a row looks for its closest cells."""
+        return min(self.districts, round(3.5 * self.districts**0.25))
 
     @cached_property
-    def members(self) -> Groups:
-        return Groups.by(self.of_rows[:, None], self.count)
+    def _levels(self) -> tuple["_Level", "_Level"]:
+        return _Level(np.rint(self.centres.mean(axis=1))[None]), _Level(self.centres)
 
 
-def search(
-    rows: Rows,
-    cells: Cells,
-    queries: Rows,
-    probed: np.ndarray,
-    progress: Progress,
-    back: Nearest | None = None,
-    idle: np.ndarray | None = None,
-) -> Nearest:
-    """Each query's nearest row in its `probed` cells.
+EXACT = Cells(np.zeros((8, 1, DESCRIPTOR_LENGTH), np.uint8))
 
-    With `back`, the queries are the last of the rows. Each comparison then serves both sides, and improves `back`.
-    Rows that are true in `idle` then neither search nor are found.
+
+def draw_cells(sets: Iterable[np.ndarray], distinct: int, progress: Progress = silent) -> Cells:
+    """Cluster a sample of some sets of descriptors, with about so many `distinct` ones, into districts and cells."""
+    side = min(math.ceil(0.18 * distinct**0.4), _MAX_SIDE)
+    # The rows with the lowest hashes: random, yet free of the order of adding.
+    share = side * side * _SAMPLE_PER_CELL / distinct
+    sample = np.concatenate([descriptors[hashes_of(descriptors) <= share * 2.0**64] for descriptors in sets])
+    sample = sample.take(np.unique(hashes_of(sample), return_index=True)[1], axis=0)
+    districts = _k_means(sample[: 1000 * side], side)
+    members = Groups.by(Cells(districts[None]).closest(sample, 1), side)
+    parts = [rows for rows in np.split(members.rows, members.starts[1:-1]) if len(rows)]
+    cells = parallel.map_threads(lambda rows: _k_means(sample[rows], side), parts, "Drawing search cells", progress)
+    return Cells(np.stack(cells))
+
+
+class _Level:
+    """(districts, each, 64) centres, laid out for multiplying."""
+
+    def __init__(self, centres: np.ndarray) -> None:
+        self.panels = panels_of(centres)
+        self.squares = np.square(centres.astype(np.int32)).sum(axis=2, dtype=np.int32)
+
+    def closest(self, descriptors: np.ndarray, count: int, districts: np.ndarray | None = None) -> np.ndarray:
+        """(n, count): the closest centres in each descriptor's (n, v) `districts`, by default in the first."""
+        if districts is None:
+            districts = np.zeros((len(descriptors), 1), np.int32)
+        each = self.squares.shape[1]
+        visits = Groups.by(districts.reshape(-1, 1), len(self.squares))
+        rows, slots = np.divmod(visits.rows, districts.shape[1])
+        keys = np.empty((len(descriptors), districts.shape[1] * each), np.int32)
+        words = np.require(descriptors, np.uint8, ["C", "W"]).view(np.int32)
+        room = empty(ROWS, WORDS), empty(ROWS, self.panels.shape[1] * PANEL)
+        _keys(words, rows, slots, visits.starts, self.panels, self.squares, *room, keys)
+        if count == 1:
+            columns = keys.min(axis=1, keepdims=True) & _COLUMN
+        else:
+            columns = np.empty((len(keys), count), np.int32)
+            _smallest(keys, *np.empty((3, keys.shape[1]), np.int32), columns)
+        slots, places = np.divmod(columns, each)
+        return np.take_along_axis(districts, slots, axis=1) * each + places
+
+
+def _k_means(sample: np.ndarray, count: int) -> np.ndarray:
+    """Lloyd's steps, from the first rows. In whole numbers, they end at the same centres on every machine."""
+    centres = np.resize(sample, (count, DESCRIPTOR_LENGTH))
+    ones, values = np.ones(len(sample), np.int32), sample.astype(np.int32)
+    for _ in range(_STEPS):
+        homes = _Level(centres[None]).closest(sample, 1)[:, 0]
+        sums = sparse.csc_array((ones, homes, np.arange(len(sample) + 1)), (count, len(sample))) @ values
+        sizes = np.bincount(homes, minlength=count)
+        centres[sizes > 0] = np.rint(sums[sizes > 0] / sizes[sizes > 0, None])
+    return centres
+
+
+@kernel
+def _keys(
+    words: np.ndarray,
+    rows: np.ndarray,
+    slots: np.ndarray,
+    starts: np.ndarray,
+    panels: np.ndarray,
+    squares: np.ndarray,
+    few: np.ndarray,
+    dots: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """For each descriptor, its squared distance to each centre of the districts it visits, above that column's number.
+
+    A district's visitors are the `rows` between its `starts`. Their `slots` say which of their visits it is.
     """
-    # Exact search is also free of the order of adding, down to its ties.
-    members = cells.members if cells.count > 1 else Groups.one(np.argsort(rows.hashes))
-    # In the order of their cells: a batch then visits few cells, with many guests for each.
-    order = np.lexsort((queries.hashes, probed[:, 0])).astype(np.int32)
-    if idle is not None and idle.any():
-        members, order = members.without(idle), order[~idle[len(rows) - len(queries) + order]]
-    nearest = Nearest.none(len(queries))
+    each = squares.shape[1]
+    for district in range(len(squares)):
+        for first in range(starts[district], starts[district + 1], ROWS):
+            visitors = rows[first : min(first + ROWS, starts[district + 1])]
+            gather(words, visitors, few)
+            multiply(few, panels[district], dots)
+            for i in range(len(visitors)):
+                row, column = uintp(visitors[i]), slots[first + i] * each
+                for j in range(each):
+                    distance = IDENTICAL + squares[district, j] - 2 * dots[i, j]
+                    keys[row, uintp(column + j)] = distance << _COLUMN_BITS | column + j
 
-    def visit(batch: np.ndarray, batched: Rows, visits: Groups, task: range) -> None:
-        visited = slice(visits.starts.searchsorted(task.start, "right") - 1, visits.starts.searchsorted(task.stop) + 1)
-        guests = visits.part(visited, task.start, task.stop)
-        hosts = members.part(visited, *members.starts[visited][[0, -1]])
-        for_hosts, for_guests = compare(rows, batched, hosts, guests)
-        improve(nearest, batch[guests.rows], for_guests, rows.hashes)
-        if back is not None:
-            partners = batch[for_hosts.rows] + (len(rows) - len(queries))
-            improve(back, hosts.rows, Nearest(partners, for_hosts.dots), rows.hashes)
 
-    def report(before: int, count: int, stage: str, done: int, total: int) -> None:
-        progress(stage, before + count * done // total, len(order))
+@kernel
+def _smallest(keys: np.ndarray, least: np.ndarray, few: np.ndarray, ordered: np.ndarray, columns: np.ndarray) -> None:
+    """Fill in the columns of each row's smallest keys, smallest first. Quicker than np.partition."""
+    width, count = keys.shape[1], columns.shape[1]
+    piles = min(width, 16 * (count // 6 + 1))
+    for i in range(len(keys)):
+        # Deal the row into piles. The `count` piles with the least keys hold all that are wanted.
+        row, found = keys[i], np.intp(0)
+        for j in range(piles):
+            least[j] = row[j]
+        for start in range(piles, width, piles):
+            for j in range(min(piles, width - start)):
+                least[j] = min(least[j], row[uintp(start + j)])
+        _sort(least, piles, ordered)
+        for key in ordered[:count]:
+            for column in range((key & _COLUMN) % piles, width, piles):
+                few[uintp(found)] = row[uintp(column)]
+                found += row[uintp(column)] <= ordered[count - 1]
+        _sort(few, found, ordered)
+        for j in range(count):
+            columns[i, j] = ordered[j] & _COLUMN
 
-    size = max(_BATCH, 50 * cells.count)
-    for before in range(0, len(order), size):
-        batch = order[before : before + size]
-        visits = Groups.by(probed[batch], cells.count)
-        numbers = range(len(visits.rows))
-        step = 1 + min(_TASK_PRODUCTS * cells.count // len(rows), len(numbers) // _FEWEST_TASKS)
-        tasks = [numbers[first : first + step] for first in numbers[::step]]
-        work = partial(visit, batch, queries[batch], visits)
-        parallel.map_threads(work, tasks, "Finding nearest features", partial(report, before, len(batch)))
-    return nearest
+
+@helper
+def _sort(keys: np.ndarray, count: int, ordered: np.ndarray) -> None:
+    """Of a few distinct keys, by counting the smaller ones, which vectorises."""
+    for i in range(count):
+        rank = np.int32(0)
+        for j in range(count):
+            rank = np.int32(rank + (keys[j] < keys[i]))
+        ordered[uintp(rank)] = keys[i]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from anatsim.images.search.nearest import IDENTICAL, Nearest, Rows
+from anatsim.images.search.nearest import IDENTICAL, TAG_BITS, Rows
 
 NEIGHBOURS = 20
 BYTES_PER_ROW = 2000
 
 
-def nearest_rows(rows: Rows) -> Nearest:
-    """Each row's nearest row of another owner; none where all of its neighbours have its own."""
+def votes_among(rows: Rows) -> np.ndarray:
+    """Each row's vote for its nearest row of another owner; none where all of its neighbours have its own."""
     from pynndescent import NNDescent
 
     neighbours, distances = NNDescent(
@@ -17,5 +17,5 @@ def nearest_rows(rows: Rows) -> Nearest:
     ).neighbor_graph
     foreign = (neighbours >= 0) & (rows.owners[neighbours] != rows.owners[:, None])
     first = (np.arange(len(rows)), foreign.argmax(axis=1))
-    dots = IDENTICAL - np.rint(np.square(distances[first]) / 2)
-    return Nearest(np.where(foreign[first], neighbours[first], -1), np.where(foreign[first], dots, 0).astype(np.int32))
+    dots = (IDENTICAL - np.rint(np.square(distances[first]) / 2)).astype(np.uint64)
+    return (dots << TAG_BITS | rows.tags[neighbours[first]]) * foreign[first]

@@ -1,31 +1,27 @@
-"""Every rotated row of a library, with its nearest row in another image. It is kept with the library."""
+"""Every rotated row of some images, with its vote for the nearest row in another of them."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import partial
 
 import numpy as np
 import psutil
 
-from anatsim.errors import InputError
-from anatsim.images.features import DESCRIPTOR_LENGTH
-from anatsim.images.library import Cache, Image, Library
+from anatsim.images.library import Image
 from anatsim.images.search import descent
-from anatsim.images.search.cells import Cells, search
-from anatsim.images.search.centres import closest_cells, find_centres
-from anatsim.images.search.nearest import IDENTICAL, Nearest, Rows, improve
+from anatsim.images.search.cells import EXACT, draw_cells
+from anatsim.images.search.census import Census
+from anatsim.images.search.nearest import IDENTICAL, TAG_BITS, Rows, numbers_of, renumbered
+from anatsim.images.search.shards import Shards, improve
+from anatsim.images.search.shelf import Shelf
 from anatsim.progress import Progress, silent
 
 EXACT_ROWS = 40_000
-"""Up to this many rows (about 20 heads) there is one cell, and the search is exact."""
+"""Up to this many rows (about 20 heads), the search is exact."""
 
 DESCENT_ROWS = 150_000_000
 """Cells can multiply only up to half this many rows. Beyond it pynndescent is quicker, where the memory allows."""
 
-_CACHE = Cache[Any]("index", 1)
-_ONE_CELL = np.zeros((1, 1, DESCRIPTOR_LENGTH), np.uint8)
 # Of the usual number of cells:
 _ONE_WAY = 2.5  # how far a row looks when the others do not come looking for it as well
 _CLOSE = 0.3  # how far it looks for a partner in another scan of the same person, which lies closer than a stranger's
@@ -34,145 +30,122 @@ _REGROW = 1.5  # the growth after which the cells are drawn anew
 
 @dataclass(frozen=True)
 class Index:
-    """Each rotated row of some images, with its nearest row in another of them.
+    """Outside this package, read only `images` and `originals`, and ask the functions of `votes` for the rest.
 
-    Outside this package, read only `images` and `originals`, and ask the functions of `votes` for the rest. Rows
-    `starts[i]` to `starts[i + 1]` belong to `images[i]`, and their owner is i.
+    Attributes
+    ----------
+    votes : (rows,) uint64, by the numbers of the `census`. They are all that memory holds of every row.
+    limit : the number of rows up to which the cells serve.
     """
 
-    images: list[Image]
-    starts: np.ndarray
-    rows: Rows
-    cells: Cells
-    nearest: Nearest
+    census: Census
+    shards: Shards
+    votes: np.ndarray
+    limit: int
 
-    @cached_property
+    @property
+    def images(self) -> list[Image]:
+        return self.census.images
+
+    @property
     def originals(self) -> np.ndarray:
         """For each image, the place of the first that has the same descriptors: its own, unless it is a copy."""
-        first: dict[bytes, int] = {}
-        contents = (hashes.tobytes() for hashes in np.split(self.rows.hashes, self.starts[1:-1]))
-        return np.array([first.setdefault(content, place) for place, content in enumerate(contents)])
+        return self.census.originals
 
-    def search(self, queries: Rows, owners: np.ndarray, progress: Progress = silent) -> Nearest:
-        """Each query's nearest close row among the images whose entry in `owners` is not the query's owner."""
-        rows = replace(self.rows, owners=np.repeat(owners.astype(np.int32), np.diff(self.starts)))
-        return _search(rows, self.cells, queries, _CLOSE, progress)
+    @property
+    def batch_rows(self) -> int:
+        """How many rows `search` should be given at once."""
+        return self.shards.batch_rows(self.shards.cells.probes(_CLOSE))
+
+    def search(self, queries: Rows, owners: np.ndarray | None = None, progress: Progress = silent) -> np.ndarray:
+        """Each query's vote among the close rows of the images whose entry in `owners` is not the query's owner."""
+        probed = self.shards.route(queries, self.shards.cells.probes(_CLOSE), progress)
+        return self.shards.search(queries, probed, progress, owners)
 
     def subset(self, places: Sequence[int], progress: Progress = silent) -> "Index":
         """The index of only these images, in their present order. Only rows that lose their nearest search again."""
-        kept = np.isin(np.arange(len(self.images)), places)
-        stays = kept[self.rows.owners]
-        owners = (np.cumsum(kept, dtype=np.int32) - 1)[self.rows.owners[stays]]
-        rows = Rows(self.rows.descriptors[stays], owners, self.rows.hashes[stays])
-        cells = Cells(self.cells.centres, self.cells.of_rows[stays])
-        old = self.nearest.rows[stays]
-        nearest = Nearest((np.cumsum(stays, dtype=np.int32) - 1)[old], self.nearest.dots[stays])
-        if (lost := (old < 0) | ~stays[old]).any():
-            nearest.rows[lost], nearest.dots[lost] = _search(rows, cells, rows[lost], _CLOSE, progress)
-        starts = np.append(0, np.cumsum(np.diff(self.starts)[kept]))
-        return Index([self.images[place] for place in np.flatnonzero(kept)], starts, rows, cells, nearest)
+        old, kept = self.census, np.unique(places)
+        census = Census([old.images[place] for place in kept], old.counts[kept], old.read)
+        shards = Shards(self.shards.cells, Shelf(), self.shards.scheduler)
+        batches = list(census.batches(census.searching(), self.batch_rows))
+        index = Index(census, _housed(census, shards, batches, progress), np.zeros(census.starts[-1], np.uint64), 0)
+        stays, shift = np.isin(np.arange(len(old.images)), kept), np.zeros(len(old.images), np.int64)
+        shift[kept] = census.starts[:-1] - old.starts[kept]
+        for batch in batches:
+            votes, numbers = self.votes[old.numbers(kept[batch])], census.numbers(batch)
+            owners = old.owners(numbers_of(votes))
+            index.votes[numbers] = renumbered(votes, numbers_of(votes) + shift[owners])
+            lost = np.flatnonzero((owners < 0) | ~stays[owners])
+            index.votes[numbers[lost]] = index.search(census.rows(batch).take(lost), progress=progress)
+        _settle_copies(index, 0)
+        return index
 
 
-def build(images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress = silent) -> Index:
-    """Index (n, 64) descriptors from nothing."""
-    rows = _rows(starts, descriptors)
-    centres = find_centres(rows, progress) if len(rows) > EXACT_ROWS else _ONE_CELL
-    if len(rows) <= DESCENT_ROWS or len(rows) * descent.BYTES_PER_ROW > psutil.virtual_memory().available:
-        return _extend(images, starts, rows, Cells(centres, np.zeros(0, np.uint16)), Nearest.none(0), progress)
-    cells = Cells(centres, closest_cells(descriptors, centres, 1, progress)[:, 0])
+def build(census: Census, shelf: Shelf, scheduler: str | None = None, progress: Progress = silent) -> Index:
+    """Index some images from nothing."""
+    rows, cells, limit = int(census.starts[-1]), EXACT, EXACT_ROWS
+    if rows > EXACT_ROWS:
+        originals = np.unique(census.originals)
+        sets = (census.read(census.images[place]) for place in originals)
+        cells, limit = draw_cells(sets, census.counts["distinct"][originals].sum(), progress), int(_REGROW * rows)
+    index = Index(census, Shards(cells, shelf, scheduler), np.zeros(rows, np.uint64), limit)
+    if scheduler or rows <= DESCENT_ROWS or rows * descent.BYTES_PER_ROW > psutil.virtual_memory().available:
+        return _searched(index, 0, cells.probes(), progress)
     progress("Finding nearest features with pynndescent, which takes minutes and cannot be interrupted", 0, 0)
-    nearest = descent.nearest_rows(rows)
-    lone = nearest.rows < 0
-    nearest.rows[lone], nearest.dots[lone] = _search(rows, cells, rows[lone], _ONE_WAY, progress)
-    return Index(images, starts, rows, cells, nearest)
+    index.votes[census.numbers(census.searching())] = descent.votes_among(census.rows(census.searching()))
+    return _searched(index, 0, cells.probes(_CLOSE), progress)  # for identical rows, and those left without a vote
 
 
-def index_of(library: Library, progress: Progress = silent) -> Index:
-    """The library's index. Only images added since it was last stored are searched, unless others have changed."""
-    saved = library.recall(_CACHE)
-    index, limit = _resume(saved, *_stacked(library), progress)
-    if (content := _content(index.images)) != saved.get("content"):
-        arrays = {
-            "centres": index.cells.centres.astype("<f4"),
-            "cells": index.cells.of_rows.astype("<u2"),
-            "rows": index.nearest.rows.astype("<i4"),
-            "dots": index.nearest.dots.astype("<i4"),
-        }
-        about = {"images": str(len(index.images)), "content": content, "limit": str(limit)}
-        about["districts"] = str(len(index.cells.centres))
-        library.remember(_CACHE, about | {name: array.tobytes() for name, array in arrays.items()})
-    return index
+def extend(index: Index, census: Census, progress: Progress = silent, to_be_found: bool = True) -> Index:
+    """The index of a census that has more images at its end. Only their rows search.
 
-
-def index_with_guest(library: Library, guest: Image, descriptors: np.ndarray, progress: Progress = silent) -> Index:
-    """The index as it would be with one more image, which comes last. Nothing is stored."""
-    images, starts, stacked = _stacked(library, len(descriptors))
-    stacked[starts[-1] :] = descriptors
-    return _resume(library.recall(_CACHE), [*images, guest], np.append(starts, len(stacked)), stacked, progress)[0]
-
-
-def _stacked(library: Library, spare: int = 0) -> tuple[list[Image], np.ndarray, np.ndarray]:
-    images, starts, descriptors = library.stacked("descriptors", spare)
-    if not images:
-        raise InputError(f"{library.path}: holds no images. Add some scans first.")
-    return images, starts, descriptors
-
-
-def _resume(
-    saved: dict[str, Any], images: list[Image], starts: np.ndarray, descriptors: np.ndarray, progress: Progress
-) -> tuple[Index, int]:
-    """The index, from the `saved` one if that still serves; and the number of rows up to which its cells do."""
-    if saved.get("content") != _content(images[: int(saved.get("images", 0))]) or starts[-1] > int(saved["limit"]):
-        index = build(images, starts, descriptors, progress)
-        return index, EXACT_ROWS if index.cells.count == 1 else int(_REGROW * starts[-1])
-    centres = np.frombuffer(saved["centres"], "<f4").reshape(int(saved["districts"]), -1, DESCRIPTOR_LENGTH)
-    nearest = Nearest(np.frombuffer(saved["rows"], "<i4"), np.frombuffer(saved["dots"], "<i4"))
-    cells = Cells(np.rint(centres).astype(np.uint8), np.frombuffer(saved["cells"], "<u2"))
-    return _extend(images, starts, _rows(starts, descriptors), cells, nearest, progress), int(saved["limit"])
-
-
-def _extend(
-    images: list[Image], starts: np.ndarray, rows: Rows, cells: Cells, known: Nearest, progress: Progress
-) -> Index:
-    """Search for the rows beyond those `known`. Each comparison serves both sides, so old rows find new ones too."""
-    old = len(known.rows)
-    nearest = Nearest.none(len(rows))
-    nearest.rows[:old], nearest.dots[:old] = known.rows, known.dots
-    if old == len(rows):
-        return Index(images, starts, rows, cells, nearest)
-    probes = round(cells.probes * (_ONE_WAY if old else 1))
-    probed = closest_cells(rows.descriptors[old:], cells.centres, probes, progress)
-    index = Index(images, starts, rows, Cells(cells.centres, np.concatenate([cells.of_rows, probed[:, 0]])), nearest)
-    idle = _settle_copies(index)
-    found = search(rows, index.cells, rows[old:], probed, progress, nearest, idle)
-    improve(nearest, np.arange(old, len(rows), dtype=np.int32), found, rows.hashes)
-    return index
-
-
-def _settle_copies(index: Index) -> np.ndarray:
-    """Give the rows of third and later copies their original's as the nearest, and return which rows those are.
-
-    They could find nothing nearer, and offer nothing new. Searching would compare every two copies.
+    A single image need not be put where it is `to_be_found`, which saves a query from sorting the newest rows again.
     """
-    settled, copied = np.zeros(len(index.rows), bool), set()
-    for place, original in enumerate(index.originals.tolist()):
-        if original in copied:
-            own = slice(*index.starts[place : place + 2])
-            index.nearest.rows[own] = np.arange(*index.starts[original : original + 2])
-            index.nearest.dots[own], settled[own] = IDENTICAL, True
-        elif original != place:
-            copied.add(original)
-    return settled
+    votes = np.zeros(census.starts[-1], np.uint64)
+    votes[: len(index.votes)] = index.votes
+    grown = replace(index, census=census, votes=votes)
+    return _searched(grown, len(index.images), index.shards.cells.probes(_ONE_WAY), progress, to_be_found)
 
 
-def _search(rows: Rows, cells: Cells, queries: Rows, reach: float, progress: Progress) -> Nearest:
-    probed = closest_cells(queries.descriptors, cells.centres, round(cells.probes * reach), progress)
-    return search(rows, cells, queries, probed, progress)
+def _searched(index: Index, first: int, probes: int, progress: Progress, to_be_found: bool = True) -> Index:
+    """Put the images from the `first` on in the shards, and then let them search, a batch at a time.
+
+    Each comparison serves both sides, so old rows find new ones too.
+    """
+    census, shards = index.census, index.shards
+    batches = list(census.batches(census.searching(first), shards.batch_rows(probes)))
+    shards = _housed(census, shards, batches[:-1], progress)
+    # The last batch searches first, since routing it for that also finds its homes.
+    for done, batch in enumerate(reversed(batches)):
+        told = partial(_of_batches, progress, done, len(batches))
+        guests = census.rows(batch)
+        guests = guests.take(np.argsort(guests.tags))
+        probed = shards.route(guests, probes, told if len(batches) > 1 else progress)
+        if done == 0 and to_be_found:
+            shards = shards.with_rows(guests, probed[:, 0])
+        improve(index.votes, numbers_of(guests.tags), shards.search(guests, probed, told, back=index.votes))
+        del guests, probed
+    _settle_copies(index, first)
+    return replace(index, shards=shards)
 
 
-def _rows(starts: np.ndarray, descriptors: np.ndarray) -> Rows:
-    return Rows.of(descriptors, np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts)))
+def _housed(census: Census, shards: Shards, batches: list[np.ndarray], progress: Progress) -> Shards:
+    """The shards with the rows of some batches of images."""
+    for done, batch in enumerate(batches):
+        rows = census.rows(batch)
+        homes = shards.route(rows, 1, partial(_of_batches, progress, done, len(batches)))
+        shards = shards.with_rows(rows, homes[:, 0])
+    return shards
 
 
-def _content(images: list[Image]) -> str:
-    return hashlib.sha256(" ".join(image.digest for image in images).encode()).hexdigest()
+def _settle_copies(index: Index, first: int) -> None:
+    """Let the rows of idle images vote for their original's."""
+    census, settled = index.census, {}
+    for place in (first + np.flatnonzero(census.idle[first:])).tolist():
+        if (original := census.originals[place]) not in settled:
+            settled[original] = census.rows([original]).tags | np.uint64(IDENTICAL << TAG_BITS)
+        index.votes[census.span(place)] = settled[original]
+
+
+def _of_batches(progress: Progress, batch: int, batches: int, stage: str, done: int, total: int) -> None:
+    progress(stage, batch * total + done, batches * total)

@@ -1,15 +1,19 @@
 """Nearest descriptors between groups of rows: the step that every search and every match is made of.
 
 Descriptors are permutations of 0..63, so the nearest has the largest dot product.
+
+A row's *tag* holds 15 bits of its descriptor's hash above its number, which is counted downwards. A *vote* for a row
+holds the dot product above that row's tag, and is 0 where there is no row to vote for. So the better of two votes is
+the larger, and results can be merged in any order. Of equally near rows, the choice goes by content and not by the
+order of adding; of identical ones, the first wins.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba import uintp
-from scipy import sparse
 
 from anatsim.images.features import DESCRIPTOR_LENGTH
 from anatsim.images.kernel import helper, kernel
@@ -18,6 +22,11 @@ from anatsim.images.search.products import PANEL, ROWS, WORDS, empty, gather, mu
 IDENTICAL = sum(rank * rank for rank in range(DESCRIPTOR_LENGTH))
 """A descriptor's dot product with itself. The squared distance of two is 2 * (IDENTICAL - dot)."""
 
+NUMBER_BITS = 32
+TAG_BITS = 47
+MAX_ROWS = (1 << NUMBER_BITS) - 1
+
+_TAG = np.uint64((1 << TAG_BITS) - 1)
 _PLACE_BITS = 9
 _BLOCK = 1 << _PLACE_BITS  # rows a side: a block of descriptors stays in the processor's cache
 
@@ -30,25 +39,38 @@ class Rows:
     ----------
     descriptors : (n, 64) uint8.
     owners : (n,) int32, such as each row's image.
-    hashes : (n,) uint64, equal for equal descriptors. They break ties.
+    tags : (n,) uint64. Votes ignore what lies above their TAG_BITS, where a shard keeps each row's cell.
     """
 
     descriptors: np.ndarray
     owners: np.ndarray
-    hashes: np.ndarray
+    tags: np.ndarray
 
     @classmethod
-    def of(cls, descriptors: np.ndarray, owners: np.ndarray | int) -> "Rows":
+    def of(cls, descriptors: np.ndarray, owners: np.ndarray | int, numbers: np.ndarray | None = None) -> "Rows":
+        """The rows are numbered from 0, unless their `numbers` are given."""
         descriptors = np.require(descriptors, np.uint8, ["C", "W"])
-        hashes = np.empty(len(descriptors), np.uint64)
-        _hash(descriptors.view(np.uint64), hashes)
-        return cls(descriptors, np.full(len(descriptors), owners, np.int32), hashes)
+        numbers = np.arange(len(descriptors)) if numbers is None else numbers
+        ties = hashes_of(descriptors) >> (64 - TAG_BITS + NUMBER_BITS)
+        tags = ties << NUMBER_BITS | (MAX_ROWS - numbers.astype(np.uint64))
+        return cls(descriptors, np.full(len(descriptors), owners, np.int32), tags)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        return cls(
+            np.concatenate([part.descriptors for part in parts]),
+            np.concatenate([part.owners for part in parts]),
+            np.concatenate([part.tags for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.owners)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.descriptors[rows], self.owners[rows], self.hashes[rows])
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(self.descriptors[rows], self.owners[rows], self.tags[rows])
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.descriptors.take(rows, axis=0), self.owners.take(rows), self.tags.take(rows))
 
 
 class Groups(NamedTuple):
@@ -63,41 +85,21 @@ class Groups(NamedTuple):
 
     @classmethod
     def by(cls, numbers: np.ndarray, count: int) -> "Groups":
-        """`count` groups, from the (n, k) `numbers` of those that each row is in."""
-        starts = np.arange(0, numbers.size + 1, numbers.shape[1], dtype=np.int32)
-        table = sparse.csc_array((np.ones(numbers.size, bool), numbers.ravel(), starts), (count, len(numbers))).tocsr()
-        return cls(table.indices, table.indptr)
-
-    def without(self, unwanted: np.ndarray) -> "Groups":
-        """Less the rows for which `unwanted` is true."""
-        kept = np.flatnonzero(~unwanted[self.rows])
-        return Groups(self.rows[kept], kept.searchsorted(self.starts).astype(np.int32))
-
-    def part(self, starts: slice, first: int, stop: int) -> "Groups":
-        """The groups between some of the `starts`, cut down to ``rows[first:stop]``."""
-        return Groups(self.rows[first:stop], self.starts[starts].clip(first, stop) - first)
-
-
-class Nearest(NamedTuple):
-    """For each of some rows, the best match so far: `rows` (int32; -1 for none) and `dots` (int32)."""
-
-    rows: np.ndarray
-    dots: np.ndarray
-
-    @classmethod
-    def none(cls, count: int) -> "Nearest":
-        return cls(np.full(count, -1, np.int32), np.zeros(count, np.int32))
+        """`count` groups of ascending rows, from the (n, k) `numbers` of the groups that each row is in."""
+        rows, starts = np.empty(numbers.size, np.int32), np.zeros(count + 2, np.int32)
+        _deal(np.require(numbers, np.uint16, ["C", "W"]), rows, starts)
+        return cls(rows, starts[:-1])
 
 
 class _Side(NamedTuple):
-    """Rows, their Groups and what is Nearest to those, as compiled code takes them."""
+    """Rows, their Groups and their votes, as compiled code takes them."""
 
     words: np.ndarray
     owners: np.ndarray
+    tags: np.ndarray
     rows: np.ndarray
     starts: np.ndarray
-    nearest: np.ndarray
-    dots: np.ndarray
+    votes: np.ndarray
 
 
 class _Room(NamedTuple):
@@ -112,54 +114,92 @@ class _Room(NamedTuple):
     best_b: np.ndarray
 
 
-def compare(a: Rows, b: Rows, of_a: Groups, of_b: Groups) -> tuple[Nearest, Nearest]:
-    """Compare each group of a's rows with the same group of b's.
+def dots_of(votes: np.ndarray) -> np.ndarray:
+    """The dot product of each vote; 0 where there is none."""
+    return (votes >> TAG_BITS).astype(np.int32)
 
-    Returns the nearest row of b for each entry of `of_a.rows`, and of a for each of `of_b.rows`. Of equally near rows,
-    the last of its group wins.
+
+def numbers_of(votes: np.ndarray) -> np.ndarray:
+    """The number of the row that each vote is for, or that each tag is of; -1 where there is none."""
+    return np.where(votes > 0, (~votes & MAX_ROWS).view(np.int64), -1)
+
+
+def renumbered(votes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The same votes, where the rows that they are for have other numbers."""
+    return (votes | MAX_ROWS) - numbers.astype(np.uint64)
+
+
+def hashes_of(descriptors: np.ndarray) -> np.ndarray:
+    """(n,) uint64, equal for equal descriptors."""
+    hashes = np.empty(len(descriptors), np.uint64)
+    _hash(np.require(descriptors, np.uint8, ["C", "W"]).view(np.uint64), hashes)
+    return hashes
+
+
+def compare(a: Rows, b: Rows, of_a: Groups, of_b: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """Compare each group of a's rows with the same group of b's. Within a group, the tags must ascend.
+
+    Returns the vote of each row of a for a row of b, and of each of b for one of a.
     """
-    found = Nearest.none(len(of_a.rows)), Nearest.none(len(of_b.rows))
-    sides = [
-        _Side(rows.descriptors.view(np.int32), rows.owners, *groups, *nearest)
-        for rows, groups, nearest in zip((a, b), (of_a, of_b), found, strict=True)
-    ]
+    votes = np.zeros(len(a), np.uint64), np.zeros(len(b), np.uint64)
+    sides = []
+    for rows, groups, own in zip((a, b), (of_a, of_b), votes, strict=True):
+        # What came from a file or another machine may be read-only, for which numba would compile again.
+        arrays = (rows.descriptors.view(np.int32), rows.owners, rows.tags, *groups)
+        sides.append(_Side._make([*(np.require(array, None, ["C", "A", "W"]) for array in arrays), own]))
     room = _Room(empty(_BLOCK, WORDS), empty(_BLOCK // PANEL, WORDS, PANEL), empty(ROWS, _BLOCK), *empty(4, _BLOCK))
     _compare(*sides, room)
-    return found
+    return votes
 
 
 def nearest_in(rows: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By exact search between (n, 64) descriptors: each query's nearest row, and its distance."""
-    found, _ = _both_ways(queries, rows)
-    return found.rows, np.sqrt(2.0 * (IDENTICAL - found.dots))
+    return _both_ways(queries, rows)[0]
 
 
 def mutual(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of two (n, 64) descriptor arrays that are each other's nearest, and their distances."""
-    in_b, in_a = _both_ways(a, b)
-    found = np.flatnonzero(in_b.rows >= 0)
-    found = found[in_a.rows[in_b.rows[found]] == found]
-    return found, in_b.rows[found], np.sqrt(2.0 * (IDENTICAL - in_b.dots[found]))
+    (in_b, distances), (in_a, _) = _both_ways(a, b)
+    found = np.flatnonzero(in_b >= 0)
+    found = found[in_a[in_b[found]] == found]
+    return found, in_b[found], distances[found]
 
 
-def _both_ways(a: np.ndarray, b: np.ndarray) -> tuple[Nearest, Nearest]:
-    return compare(Rows.of(a, 0), Rows.of(b, 1), Groups.one(np.arange(len(a))), Groups.one(np.arange(len(b))))
+def distances_of(votes: np.ndarray) -> np.ndarray:
+    """How far each vote's descriptor lies from the voter's."""
+    return np.sqrt(2.0 * (IDENTICAL - dots_of(votes)))
+
+
+def _both_ways(a: np.ndarray, b: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each side, its nearest rows in the other and their distances. Here a row's place, from 1, is its tag."""
+    side_a, side_b = (
+        Rows(np.require(own, np.uint8, "C"), np.full(len(own), n, np.int32), np.arange(len(own), dtype=np.uint64) + 1)
+        for n, own in enumerate((a, b))
+    )
+    both = compare(side_a, side_b, Groups.one(np.arange(len(a))), Groups.one(np.arange(len(b))))
+    return [((votes & _TAG).astype(np.int32) - 1, distances_of(votes)) for votes in both]
 
 
 def warm_up() -> None:
     """Start numba, which takes a third of a second in each process, and after an installation compile the search."""
     rows = Rows.of(np.zeros((1, DESCRIPTOR_LENGTH), np.uint8), 0)
-    only = Groups.one(np.arange(1))
-    improve(Nearest.none(1), only.rows, compare(rows, rows, only, only)[0], rows.hashes)
+    only = Groups.by(np.zeros((1, 1)), 1)
+    compare(rows, rows, only, only)
 
 
-@numba.njit(cache=True)  # holds the GIL, which keeps threads from writing at once
-def improve(nearest: Nearest, rows: np.ndarray, found: Nearest, hashes: np.ndarray) -> None:
-    """Let `rows` take what was `found` for them where it is nearer, or as near and later in the order of `hashes`."""
-    for i in range(len(rows)):
-        row, dot, other = rows[i], found.dots[i], found.rows[i]
-        if dot > nearest.dots[row] or (0 < dot == nearest.dots[row] and hashes[other] > hashes[nearest.rows[row]]):
-            nearest.rows[row], nearest.dots[row] = other, dot
+@kernel
+def _deal(numbers: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> None:
+    """A counting sort. While group g is filled, ``starts[g + 1]`` moves from its start to its end."""
+    for row in range(len(numbers)):
+        for column in range(numbers.shape[1]):
+            starts[uintp(numbers[row, column] + 2)] += 1
+    for group in range(2, len(starts)):
+        starts[group] += starts[group - 1]
+    for row in range(len(numbers)):
+        for column in range(numbers.shape[1]):
+            end = uintp(numbers[row, column] + 1)
+            rows[uintp(starts[end])] = row
+            starts[end] += 1
 
 
 @kernel
@@ -187,8 +227,8 @@ def _compare(a: _Side, b: _Side, room: _Room) -> None:
                 rows_b = b.rows[first_b : min(first_b + _BLOCK, b.starts[group + 1])]
                 _load(b, rows_b, room.rows, room.owners_b)
                 _largest(len(rows_b), panels, room)
-                _keep(a, first_a, len(rows_a), room.best_a, rows_b)
-                _keep(b, first_b, len(rows_b), room.best_b, rows_a)
+                _keep(a, rows_a, room.best_a, b, rows_b)
+                _keep(b, rows_b, room.best_b, a, rows_a)
 
 
 @helper
@@ -226,8 +266,9 @@ def _largest(count: int, panels: np.ndarray, room: _Room) -> None:
 
 
 @helper
-def _keep(side: _Side, first: int, count: int, best: np.ndarray, others: np.ndarray) -> None:
-    for i in range(count):
-        at, dot = uintp(first + i), best[i] >> _PLACE_BITS
-        if dot >= max(1, side.dots[at]):
-            side.nearest[at], side.dots[at] = others[uintp(best[i] & (_BLOCK - 1))], dot
+def _keep(side: _Side, rows: np.ndarray, best: np.ndarray, other: _Side, others: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row, dot = uintp(rows[i]), np.uint64(best[i] >> _PLACE_BITS)
+        if dot > 0:
+            tag = other.tags[uintp(others[uintp(best[i] & (_BLOCK - 1))])] & _TAG
+            side.votes[row] = max(side.votes[row], dot << np.uint64(TAG_BITS) | tag)

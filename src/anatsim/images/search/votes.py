@@ -4,32 +4,44 @@ Images go by their place in `index.images`, and rows by their number among an im
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
-from numba import uintp
 from scipy import sparse
 
-from anatsim.images.kernel import kernel
+from anatsim.images.search.census import distinct
 from anatsim.images.search.index import Index
-from anatsim.images.search.nearest import IDENTICAL, Rows
+from anatsim.images.search.nearest import (
+    IDENTICAL,
+    MAX_ROWS,
+    NUMBER_BITS,
+    TAG_BITS,
+    Rows,
+    distances_of,
+    hashes_of,
+    numbers_of,
+)
 from anatsim.progress import Progress, silent
 
-_SLOTS_PER_ROW = 8
+T = TypeVar("T")
+
+_COUNTED_AT_ONCE = 1 << 18  # votes
+_FOR_A_TWIN = np.uint64(IDENTICAL << TAG_BITS)  # the least vote for an identical descriptor
 
 
 def voters(index: Index, place: int, partners: np.ndarray) -> np.ndarray:
     """The rows of one image that vote for any of the images `partners`."""
-    nearest = index.nearest.rows[index.starts[place] : index.starts[place + 1]]
-    return np.flatnonzero((nearest >= 0) & np.isin(index.rows.owners[nearest], partners))
+    return np.flatnonzero(np.isin(_chosen(index, index.votes[index.census.span(place)]), partners))
 
 
 def votes_between(index: Index, a: int, b: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The votes of two images for each other: a's rows, b's rows, and the distances of their descriptors."""
-    from_a, from_b = (index.starts[own] + voters(index, own, np.array([other])) for own, other in ((a, b), (b, a)))
-    rows_a = np.concatenate([from_a, index.nearest.rows[from_b]]) - index.starts[a]
-    rows_b = np.concatenate([index.nearest.rows[from_a], from_b]) - index.starts[b]
-    return rows_a, rows_b, np.sqrt(2.0 * (IDENTICAL - index.nearest.dots[np.concatenate([from_a, from_b])]))
+    starts = index.census.starts
+    from_a, from_b = (starts[own] + voters(index, own, np.array([other])) for own, other in ((a, b), (b, a)))
+    rows_a = np.concatenate([from_a, numbers_of(index.votes[from_b])]) - starts[a]
+    rows_b = np.concatenate([numbers_of(index.votes[from_a]), from_b]) - starts[b]
+    return rows_a, rows_b, distances_of(index.votes[np.concatenate([from_a, from_b])])
 
 
 def vote_outside(
@@ -40,7 +52,7 @@ def vote_outside(
     change: Callable[[np.ndarray], np.ndarray] | None = None,
     progress: Progress = silent,
 ) -> list[tuple[int, int]]:
-    """Let each of some groups of images vote again, for images outside itself.
+    """Let each of some groups of images vote again, for images outside itself. Give all the groups in one call.
 
     Parameters
     ----------
@@ -56,30 +68,26 @@ def vote_outside(
     list of (int, int)
         For each winner, the member that gave it most votes, and the winner.
     """
-    if not groups:
-        return []
-    group_of, samples = np.arange(len(index.images)), []
+    group_of = np.arange(len(index.images))
     for group in groups:
         group_of[list(group)] = group[0]
-        rows = np.concatenate([np.arange(*index.starts[place : place + 2]) for place in group])
-        samples.append(rows[np.argsort(index.rows.hashes[rows])[:sample]])
-    voting = index.rows[np.concatenate(samples)]
-    queries = Rows.of(change(voting.descriptors) if change else voting.descriptors, group_of[voting.owners])
-    found = np.split(index.search(queries, group_of, progress).rows, np.cumsum([len(rows) for rows in samples[:-1]]))
-    pairs = []
-    for rows, nearest in zip(samples, found, strict=True):
-        members, targets = index.rows.owners[rows[nearest >= 0]], index.rows.owners[nearest[nearest >= 0]]
-        for target, _ in Counter(targets.tolist()).most_common(count):
-            pairs.append((Counter(members[targets == target].tolist()).most_common(1)[0][0], target))
-    return pairs
+
+    def ballot(group: Sequence[int]) -> tuple[np.ndarray, Rows]:
+        rows = index.census.rows(list({index.originals[place]: place for place in reversed(group)}.values()))
+        rows = rows.take(np.argsort(hashes_of(rows.descriptors), kind="stable")[:sample])
+        return rows.owners, Rows.of(change(rows.descriptors) if change else rows.descriptors, group[0])
+
+    return [
+        (_winners(members[chosen == winner], 1)[0], winner)
+        for members, chosen in _poll(index, map(ballot, groups), group_of, progress)
+        for winner in _winners(chosen, count)
+    ]
 
 
-def vote_from_outside(index: Index, descriptors: np.ndarray, count: int) -> list[int]:
-    """The images for which most of the (n, 64) descriptors of a scan outside the index vote."""
-    if not len(descriptors):
-        return []
-    nearest = index.search(Rows.of(descriptors, -1), np.arange(len(index.images))).rows
-    return [place for place, _ in Counter(index.rows.owners[nearest[nearest >= 0]].tolist()).most_common(count)]
+def vote_from_outside(index: Index, scans: Iterable[np.ndarray], count: int, progress: Progress = silent) -> set[int]:
+    """For each of some scans outside the index, the `count` images for which most of its (n, 64) descriptors vote."""
+    ballots = ((None, Rows.of(descriptors, -1)) for descriptors in scans)
+    return {winner for _, chosen in _poll(index, ballots, None, progress) for winner in _winners(chosen, count)}
 
 
 def hits(index: Index, place: int | None = None) -> sparse.csr_array:
@@ -88,47 +96,81 @@ def hits(index: Index, place: int | None = None) -> sparse.csr_array:
     Copies are left out: the row and column of each would be its original's. With `place`, it is quicker, and only the
     row and column of that image's original are complete.
     """
-    hashes, owners, nearest = index.rows.hashes, index.rows.owners, index.nearest.rows
-    counted = np.ones(len(hashes), bool) if place is None else _concerning(index, index.originals[place])
-    is_original = np.repeat(index.originals == np.arange(len(index.images)), np.diff(index.starts))
-    held = np.flatnonzero(counted & is_original)
-    voting = np.flatnonzero(counted.take(nearest) & (nearest >= 0) & is_original)
-    distinct, numbers = np.unique(np.concatenate([hashes[held], hashes[nearest[voting]]]), return_inverse=True)
-    shape = (len(distinct), len(index.images))
-    holds = _membership(numbers[: len(held)], owners[held], shape)
-    return _membership(numbers[len(held) :], owners[voting], shape).T @ holds
+    census, count = index.census, len(index.images)
+    is_original = index.originals == np.arange(count)
+    # A descriptor goes by the first row that has it. The rows of later images vote for that one.
+    twins = np.flatnonzero(index.votes >= _FOR_A_TWIN)
+    twins = twins[is_original[census.owners(twins)]]
+    later = twins[numbers_of(index.votes[twins]) < twins]
+    shared, which = np.unique(numbers_of(index.votes[later]), return_inverse=True)
+    holders = sparse.csr_array((np.ones(len(later), bool), (which, census.owners(later))), (len(shared), count))
+
+    def counted(voting: np.ndarray) -> sparse.csr_array:
+        voting = voting[index.votes[voting] > 0]
+        owners, targets = census.owners(voting), numbers_of(index.votes[voting])
+        twin = np.flatnonzero(index.votes.take(targets) >= _FOR_A_TWIN)
+        targets[twin] = np.minimum(targets[twin], numbers_of(index.votes[targets[twin]]))
+        pairs = distinct((owners.astype(np.uint64) << NUMBER_BITS | targets.view(np.uint64))[is_original[owners]])
+        owners, targets = (pairs >> NUMBER_BITS).astype(np.int32), (pairs & MAX_ROWS).view(np.int64)
+        is_shared = np.isin(targets, shared)
+        of_shared = _ones(owners[is_shared], shared.searchsorted(targets[is_shared]), (count, len(shared)))
+        return _ones(owners, census.owners(targets), (count, count)) + of_shared @ holders
+
+    if place is not None:
+        return counted(_concerning(index, index.originals[place], later))
+    batches = list(census.batches(np.arange(count), _COUNTED_AT_ONCE))
+    parts = [counted(census.numbers(batch[is_original[batch]]))[batch[0] : batch[-1] + 1] for batch in batches]
+    return sparse.vstack(parts, format="csr")
 
 
 def distinct_descriptors(index: Index) -> np.ndarray:
     """How many each image has."""
-    sizes = np.diff(index.starts)
-    counts, table = np.zeros(len(sizes), np.int64), np.empty(_SLOTS_PER_ROW * sizes.max(), np.int32)
-    _count_distinct(index.rows.hashes, index.starts, table, counts)
-    return counts
+    return index.census.counts["distinct"]
 
 
-def _concerning(index: Index, place: int) -> np.ndarray:
-    """Which rows hold a descriptor that one image holds or hits. A few too many do no harm."""
-    own = slice(*index.starts[place : place + 2])
-    short = (index.rows.hashes >> np.uint64(42)).astype(np.int32)
-    return np.isin(short, np.concatenate([short[own], short[index.nearest.rows[own]]]), kind="table")
+def _concerning(index: Index, place: int, later: np.ndarray) -> np.ndarray:
+    """The rows of one image, and those that may hit it, also through a `later` twin. A few too many do no harm."""
+    own = index.census.span(place)
+    is_hit = np.zeros(len(index.votes) + 1, bool)
+    is_hit[own] = is_hit[numbers_of(index.votes[own][index.votes[own] >= _FOR_A_TWIN])] = True
+    is_hit[later] |= is_hit[numbers_of(index.votes[later])]
+    found = [np.flatnonzero(is_hit)]
+    for start in range(0, len(index.votes), _COUNTED_AT_ONCE):
+        found.append(start + np.flatnonzero(is_hit.take(numbers_of(index.votes[start : start + _COUNTED_AT_ONCE]))))
+    return np.concatenate(found)
 
 
-def _membership(descriptors: np.ndarray, images: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """A one for each distinct (descriptor, image)."""
-    return sparse.csr_array((np.ones(len(images), bool), (descriptors, images)), shape=shape).astype(np.int32)
+def _ones(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """How often each (row, column) is listed."""
+    return sparse.csr_array((np.ones(len(rows), np.int32), (rows, columns.astype(np.int32))), shape)
 
 
-@kernel
-def _count_distinct(hashes: np.ndarray, starts: np.ndarray, table: np.ndarray, counts: np.ndarray) -> None:
-    """In each image, through a hash table of row numbers. Sorting would be a tenth of a query's time."""
-    for image in range(len(counts)):
-        slots = np.uint32(_SLOTS_PER_ROW * (starts[image + 1] - starts[image]))
-        for n in range(slots):
-            table[n] = -1
-        for row in range(starts[image], starts[image + 1]):
-            slot = np.int64(np.uint32(hashes[row]) % slots)
-            while table[slot] >= 0 and hashes[uintp(table[slot])] != hashes[row]:
-                slot = (slot + 1) % slots
-            counts[image] += table[slot] < 0
-            table[slot] = row
+def _poll(
+    index: Index, ballots: Iterable[tuple[T, Rows]], owners: np.ndarray | None, progress: Progress
+) -> Iterator[tuple[T, np.ndarray]]:
+    """For the rows of each ballot, the images that they vote for. Many ballots share one pass over the shards."""
+    for batch in _batched(ballots, index.batch_rows):
+        notes, parts = zip(*batch, strict=True)
+        chosen = _chosen(index, index.search(Rows.joined(parts), owners, progress))
+        yield from zip(notes, np.split(chosen, np.cumsum([len(part) for part in parts])), strict=False)
+
+
+def _batched(ballots: Iterable[tuple[T, Rows]], limit: int) -> Iterator[list[tuple[T, Rows]]]:
+    batch, rows = [], 0
+    for ballot in ballots:
+        batch.append(ballot)
+        rows += len(ballot[1])
+        if rows >= limit:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+def _chosen(index: Index, votes: np.ndarray) -> np.ndarray:
+    """The image that each vote is for; -1 for none."""
+    return index.census.owners(numbers_of(votes))
+
+
+def _winners(chosen: np.ndarray, count: int) -> list[int]:
+    return [place for place, _ in Counter(chosen[chosen >= 0].tolist()).most_common(count)]
