@@ -52,17 +52,17 @@ def test_a_ras_head_at_one_millimetre_keeps_the_descriptors_of_featextract(data)
     assert paired >= 0.99 and identical >= 0.98
 
 
-@given(st.tuples(*[st.integers(1, 24)] * 3), st.integers(0, 5))
+@given(st.tuples(st.integers(1, 24), st.integers(4, 40), st.integers(1, 24)), st.integers(0, 5))
 def test_the_blur_is_a_separable_convolution_with_zero_padding(shape, level):
     expected = np.random.default_rng(0).random(shape)
-    source, target = np.zeros((2, *layout.stored_shape(shape)), np.float32)
-    layout.interior(source)[:] = expected
+    source, target = layout.Level.zeros(shape), layout.Level.zeros(shape)
+    source.interior[:] = expected
     taps = pyramid.TAPS[level]
     pyramid.blur(source, target, taps, layout.spans_of(expected), range(shape[0]))
     for axis in range(3):
         expected = correlate1d(expected, [*taps[:0:-1], *taps], axis, mode="constant")
-    np.testing.assert_allclose(layout.interior(target), expected, atol=1e-6)
-    assert np.count_nonzero(target) == expected.size
+    np.testing.assert_allclose(target.interior, expected, atol=1e-6)
+    assert np.count_nonzero(target.stored) == expected.size
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,17 @@ import numpy as np
 from numba import uintp
 
 from anatsim.images.kernel import helper, kernel
-from anatsim.images.sift.layout import MARGIN
+from anatsim.images.lanes import LANES, first_lane, load, prefetch
+from anatsim.images.sift.layout import MARGIN, Level
 
 LOCAL_NOISE = 2.0**-18
 """Differences that vary by less than this share of the intensity there are flat, but for the blur's rounding."""
 
 SCAN_NOISE = 2.0**-23
 """The same as a share of the scan's bright values, for the rounding that other programs leave in a background."""
+
+_AROUND = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+_AHEAD = 16 * LANES
 
 
 @dataclass(frozen=True)
@@ -40,22 +44,22 @@ def noise_floor(scan: np.ndarray) -> float:
 
 
 def find_keypoints(
-    levels: list[np.ndarray], sigmas: np.ndarray, noise: float, spans: np.ndarray, first_plane: int, planes: range
+    levels: list[Level], sigmas: np.ndarray, noise: float, spans: np.ndarray, first_plane: int, planes: range
 ) -> Keypoints:
-    """The voxels that lie above or below all 80 neighbours, in the middle difference of four stored levels.
+    """The voxels that lie above or below all 80 neighbours, in the middle difference of four levels.
 
     `sigmas` are those of the first three levels. The levels begin at the octave's plane `first_plane`. Outside the
     `spans` of the third, the two finer differences are both zero, so neither lies above the other.
     """
-    shape = levels[0].shape
+    shape = levels[0].stored.shape
     _, height, width = shape
-    flat = tuple(level.ravel() for level in levels)
-    marks = np.zeros(-(-height * width // 8), np.uint64)
+    flat = tuple(level.stored.ravel() for level in levels)
+    around = _AROUND @ (height * width, width, 1)
     # No two maxima touch, nor two minima.
     found = np.empty((len(planes) + 1) * (height + 1) * width // 4, np.intp)
     start = planes.start - first_plane + MARGIN
     spans = spans[start - MARGIN :][: len(planes)].clip(1, height - 1)
-    count = _search(flat, height, width, start, spans, noise, marks.view(np.uint8), marks, found)
+    count = _search(flat, height, width, levels[0].columns, start, spans, noise, around, found)
     at = found[:count]
 
     def difference(level: int, offset: int = 0) -> np.ndarray:
@@ -76,40 +80,19 @@ def _vertex(before: np.ndarray, centre: np.ndarray, after: np.ndarray, back: flo
 
 
 @helper
-def _difference(fine: np.ndarray, coarse: np.ndarray, at: int) -> float:
-    return fine[uintp(at)] - coarse[uintp(at)]
-
-
-@helper
-def _screen(levels: tuple, first: int, count: int, width: int, size: int, marks: np.ndarray) -> None:
-    """Mark which of a run of voxels lie above or below their eight nearest neighbours. This loop vectorises."""
-    finest, fine, coarse, coarsest = levels
-    for n in range(count):
-        at = first + n
-        centre = _difference(fine, coarse, at)
-        before, after = _difference(finest, fine, at), _difference(coarse, coarsest, at)
-        above, below = (centre > before) & (centre > after), (centre < before) & (centre < after)
-        for step in (np.intp(1), width, size):
-            before, after = _difference(fine, coarse, at - step), _difference(fine, coarse, at + step)
-            above &= (centre > before) & (centre > after)
-            below &= (centre < before) & (centre < after)
-        marks[uintp(n)] = above | below
-
-
-@helper
-def _is_extremum(levels: tuple, at: int, width: int, size: int, noise: float) -> bool:
-    centre = _difference(levels[1], levels[2], at)
-    sign = 1 if centre > _difference(levels[1], levels[2], at + 1) else -1
-    contrast = 0.0
+def _is_extremum(levels: tuple, at: int, around: np.ndarray, noise: float) -> bool:
+    centre = levels[1][uintp(at)] - levels[2][uintp(at)]
+    sign = np.float32(1 if centre > levels[1][uintp(at + 1)] - levels[2][uintp(at + 1)] else -1)
+    contrast = np.float32(0)
     for level in (1, 0, 2):
-        for n in range(27):
-            neighbour = at + (n // 9 - 1) * size + (n // 3 % 3 - 1) * width + n % 3 - 1
-            lead = sign * (centre - _difference(levels[level], levels[level + 1], neighbour))
-            if not lead > 0 and (level != 1 or neighbour != at):
-                return False
-            if lead > contrast:
-                contrast = lead
-    return contrast > noise + LOCAL_NOISE * abs(levels[1][at])
+        fine, coarse, beaten = levels[level], levels[level + 1], 0
+        for offset in around:
+            lead = sign * (centre - (fine[uintp(at + offset)] - coarse[uintp(at + offset)]))
+            beaten += lead > 0
+            contrast = lead if lead > contrast else contrast
+        if beaten < len(around) - (level == 1):
+            return False
+    return contrast > noise + LOCAL_NOISE * abs(levels[1][uintp(at)])
 
 
 @kernel
@@ -117,25 +100,30 @@ def _search(
     levels: tuple,
     height: int,
     width: int,
+    columns: int,
     start: int,
     spans: np.ndarray,
     noise: float,
-    marks: np.ndarray,
-    eight_marks: np.ndarray,
+    around: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    size, count = height * width, 0
+    size, count, fine, coarse = height * width, 0, levels[1], levels[2]
     for k in range(len(spans)):
-        first, length = (start + k) * size + spans[k, 0] * width, (spans[k, 1] - spans[k, 0]) * width
-        _screen(levels, first, length, width, size, marks)
-        for word in range((length + 7) // 8):
-            if eight_marks[word]:
-                for n in range(8 * word, min(8 * word + 8, length)):
-                    if (
-                        marks[n]
-                        and 0 < n % width < width - MARGIN - 1
-                        and _is_extremum(levels, first + n, width, size, noise)
-                    ):
-                        found[count] = first + n
-                        count += 1
+        stop = (start + k) * size + spans[k, 1] * width
+        for first in range((start + k) * size + spans[k, 0] * width, stop, LANES):
+            prefetch(fine, first + size + _AHEAD)
+            prefetch(coarse, first + size + _AHEAD)
+            # Few voxels lie above or below even their nearest neighbours, which two of the levels suffice to tell.
+            highest = lowest = load(fine, first + 1) - load(coarse, first + 1)
+            for offset in (-1, -width, width, -size, size):
+                other = load(fine, first + offset) - load(coarse, first + offset)
+                highest, lowest = max(highest, other), min(lowest, other)
+            centre = load(fine, first) - load(coarse, first)
+            marks = (centre > highest) | (lowest > centre)
+            while marks:
+                at = first + first_lane(marks)
+                marks &= marks - np.uint64(1)
+                if at < stop and 0 < at % width < columns - 1 and _is_extremum(levels, at, around, noise):
+                    found[count] = at
+                    count += 1
     return count

@@ -26,8 +26,9 @@ _SIDE_TAP, _CENTRE_TAP = np.float32(0.106507), np.float32(0.786986)
 
 def find_frames(gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's keypoint (m,) and the right-handed frames (m, 3, 3), axes as rows, of (n, 3, samples) gradients."""
-    keypoints, first = _peak_directions(gradients, np.zeros((len(gradients), 3), np.float32), FIRST_AXIS_SHARE)
-    chosen, second = _peak_directions(gradients[keypoints], first, SECOND_AXIS_SHARE)
+    every = np.arange(len(gradients))
+    keypoints, first = _peak_directions(gradients, every, np.zeros((len(every), 3), np.float32), FIRST_AXIS_SHARE)
+    chosen, second = _peak_directions(gradients, keypoints, first, SECOND_AXIS_SHARE)
     keypoints, first = keypoints[chosen], first[chosen]
     second = _unit(second - first * (first * second).sum(axis=1, keepdims=True))
     frames = np.stack([first, second, np.cross(first, second)], axis=1)
@@ -41,12 +42,14 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _peak_directions(gradients: np.ndarray, across: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest directions in each set of gradients, less their parts along `across`: (their sets, directions)."""
-    histograms = np.zeros((len(gradients), _CELLS), np.float32)
-    found = np.empty(len(gradients) * 5**3, np.intp)
+def _peak_directions(
+    gradients: np.ndarray, rows: np.ndarray, across: np.ndarray, share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest directions in some `rows` of gradients, less their parts along `across`: (indices, directions)."""
+    histograms = np.zeros((len(rows), _CELLS), np.float32)
+    found = np.empty(len(rows) * 5**3, np.intp)
     scratch = np.empty((4, gradients.shape[2]), np.float32), np.zeros(_CELLS, np.float32), np.zeros(_CELLS, np.bool_)
-    found = found[: _find_peaks(gradients, across, *scratch, histograms, found)]
+    found = found[: _find_peaks(gradients, rows, across, *scratch, histograms, found)]
     cells = histograms.ravel()
     found = found[np.lexsort((-cells[found], found // _CELLS))]
     sets = found // _CELLS
@@ -99,6 +102,7 @@ def _smooth(source: np.ndarray, stride: int, target: np.ndarray) -> None:
 @kernel
 def _find_peaks(
     gradients: np.ndarray,
+    rows: np.ndarray,
     across: np.ndarray,
     points: np.ndarray,
     spare: np.ndarray,
@@ -107,11 +111,11 @@ def _find_peaks(
     found: np.ndarray,
 ) -> int:
     count = 0
-    for row in range(len(gradients)):
+    for row in range(len(rows)):
         cells = histograms[row]
         for n in range(_CELLS):
             spare[n] = 0
-        _directions(gradients[row], across[row], points)
+        _directions(gradients[rows[row]], across[row], points)
         _spread(points, spare)
         _smooth(spare, np.intp(1), cells)
         _smooth(cells, np.intp(_ROW), spare)

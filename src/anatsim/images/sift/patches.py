@@ -3,9 +3,9 @@
 import numpy as np
 from numba import uintp
 
-from anatsim.images.kernel import helper, kernel, summing_helper
+from anatsim.images.kernel import helper, inlined_helper, kernel, summing_helper
 from anatsim.images.sift.extrema import Keypoints
-from anatsim.images.sift.layout import MARGIN
+from anatsim.images.sift.layout import MARGIN, Level
 
 SIDE = 11
 SAMPLES = SIDE**3
@@ -18,7 +18,7 @@ MAX_ELONGATION = 140
 OFFSETS = np.ascontiguousarray(np.indices((SIDE,) * 3).reshape(3, -1)[::-1] - SIDE // 2, np.float32)
 """(3, SAMPLES): each sample's steps from the centre along the patch's three axes, the first fastest."""
 
-BALL = np.flatnonzero((OFFSETS**2).sum(axis=0) < 25)
+BALL = np.flatnonzero((OFFSETS**2).sum(axis=0) < 25).astype(np.uint16)
 """The samples that decide a keypoint's shape and orientation."""
 
 
@@ -28,24 +28,29 @@ def clear_of_border(keypoints: Keypoints, shape: tuple[int, ...]) -> np.ndarray:
     return ((keypoints.positions >= reach) & (keypoints.positions + reach < shape[::-1])).all(axis=1)
 
 
-def patch_gradients(level: np.ndarray, first_plane: int, keypoints: Keypoints, frames: np.ndarray) -> np.ndarray:
-    """(n, 3, SAMPLES) gradients of the normalised patches, along their own axes. The outer shell's mean nothing.
+def sample(level: Level, first_plane: int, keypoints: Keypoints, frames: np.ndarray) -> np.ndarray:
+    """(n, SAMPLES) patches, each with zero mean and unit length.
 
-    `level` is stored with margins and begins at the octave's plane `first_plane`. `frames` (n, 3, 3) has axes as rows.
+    `level` begins at the octave's plane `first_plane`. `frames` (n, 3, 3) has axes as rows.
     """
     steps = (STEP * keypoints.scales[:, None, None] * frames).astype(np.float32)
-    gradients = np.empty((len(steps), 3, SAMPLES), np.float32)
-    scratch = np.empty(SAMPLES, np.intp), np.empty((4, SAMPLES), np.float32), np.empty((4, 2 * SAMPLES), np.float32)
-    patch = np.zeros(SAMPLES + 2 * SIDE**2, np.float32)
-    _gradients(level.ravel(), level.shape, first_plane, keypoints.positions, steps, *scratch, patch, gradients)
-    return gradients
+    patches = np.empty((len(steps), SAMPLES), np.float32)
+    cells, weights = np.empty(SAMPLES, np.uintp), np.empty((4, SAMPLES), np.float32)
+    corners = np.empty((4, 2 * SAMPLES), np.float32)
+    # Each voxel with the next one, so that one load fetches both.
+    pairs = np.ndarray(level.stored.size - 1, np.uint64, level.stored, strides=[level.stored.itemsize])
+    shape = (*level.stored.shape, level.columns)
+    _sample(
+        pairs, shape, first_plane, keypoints.positions, steps, cells, weights, corners.view(np.uint64), corners, patches
+    )
+    return patches
 
 
-def moments(gradients: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) sums of the gradients' outer products over the ball."""
-    sums = np.empty((len(gradients), 3, 3))
-    _moments(gradients, sums)
-    return sums
+def ball_gradients(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients (n, 3, len(BALL)) along the patches' own axes, and the sums (n, 3, 3) of their outer products."""
+    gradients, moments = np.empty((len(patches), 3, len(BALL)), np.float32), np.empty((len(patches), 3, 3))
+    _ball_gradients(patches, BALL, gradients, moments)
+    return gradients, moments
 
 
 def is_blob(moments: np.ndarray) -> np.ndarray:
@@ -67,9 +72,9 @@ def _locate(
     shape: tuple, first_plane: int, centre: np.ndarray, steps: np.ndarray, cells: np.ndarray, weights: np.ndarray
 ) -> None:
     """Fill in each sample's first voxel in the flat level, its three fractions, and whether it reads anything."""
-    depth, height, width = shape
+    depth, height, width, columns = shape
     zero, half = np.float32(0), np.float32(0.5)
-    last_i, last_j = np.float32(width - MARGIN - 1), np.float32(height - 1)
+    last_i, last_j = np.float32(columns - 1), np.float32(height - 1)
     first_k, last_k = np.float32(first_plane), np.float32(first_plane + depth - 2 * MARGIN - 1)
     x0, xa, xb, xc = centre[0] - half, steps[0, 0], steps[1, 0], steps[2, 0]
     y0, ya, yb, yc = centre[1] - half, steps[0, 1], steps[1, 1], steps[2, 1]
@@ -111,46 +116,52 @@ def _sums(patch: np.ndarray) -> tuple[float, float]:
     return total, squares
 
 
+@inlined_helper
+def gradient(patches: np.ndarray, row: int, n: int) -> tuple[np.float32, np.float32, np.float32]:
+    """At a sample that is not in the patch's outer shell."""
+    return (
+        patches[row, uintp(n + 1)] - patches[row, uintp(n - 1)],
+        patches[row, uintp(n + SIDE)] - patches[row, uintp(n - SIDE)],
+        patches[row, uintp(n + SIDE**2)] - patches[row, uintp(n - SIDE**2)],
+    )
+
+
 @kernel
-def _gradients(
-    level: np.ndarray,
+def _sample(
+    pairs: np.ndarray,
     shape: tuple,
     first_plane: int,
     positions: np.ndarray,
     steps: np.ndarray,
     cells: np.ndarray,
     weights: np.ndarray,
+    corner_pairs: np.ndarray,
     corners: np.ndarray,
-    padded: np.ndarray,
-    gradients: np.ndarray,
+    patches: np.ndarray,
 ) -> None:
-    width, size, pad = shape[2], shape[1] * shape[2], SIDE**2
-    patch = padded[pad:]
+    width, size = uintp(shape[2]), uintp(shape[1] * shape[2])
     for row in range(len(positions)):
         _locate(shape, first_plane, positions[row], steps[row], cells, weights)
         # Only this loop reads scattered voxels; the arithmetic is kept out of it, so that it can be vectorised.
         for n in range(SAMPLES):
-            for edge in range(4):
-                at = cells[n] + (edge >> 1) * size + (edge & 1) * width
-                corners[edge, 2 * n], corners[edge, 2 * n + 1] = level[uintp(at)], level[uintp(at + 1)]
+            at = cells[n]
+            corner_pairs[0, n], corner_pairs[1, n] = pairs[at], pairs[at + width]
+            corner_pairs[2, n], corner_pairs[3, n] = pairs[at + size], pairs[at + size + width]
         for n in range(SAMPLES):
             x, y, z = weights[0, n], weights[1, n], weights[2, n]
             a, b = _mix(corners[0, 2 * n], corners[0, 2 * n + 1], x), _mix(corners[1, 2 * n], corners[1, 2 * n + 1], x)
             c, d = _mix(corners[2, 2 * n], corners[2, 2 * n + 1], x), _mix(corners[3, 2 * n], corners[3, 2 * n + 1], x)
-            patch[n] = weights[3, n] * _mix(_mix(a, b, y), _mix(c, d, y), z)
-        _normalise(patch)
-        for n in range(SAMPLES):
-            gradients[row, 0, n] = padded[pad + n + 1] - padded[pad + n - 1]
-            gradients[row, 1, n] = padded[pad + n + SIDE] - padded[pad + n - SIDE]
-            gradients[row, 2, n] = padded[pad + n + pad] - padded[n]
+            patches[row, n] = weights[3, n] * _mix(_mix(a, b, y), _mix(c, d, y), z)
+        _normalise(patches[row])
 
 
 @kernel
-def _moments(gradients: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(gradients)):
+def _ball_gradients(patches: np.ndarray, ball: np.ndarray, gradients: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(patches)):
         xx = xy = xz = yy = yz = zz = 0.0
-        for n in BALL:
-            x, y, z = gradients[row, 0, n], gradients[row, 1, n], gradients[row, 2, n]
+        for n in range(len(ball)):
+            x, y, z = gradient(patches, row, np.intp(ball[n]))
+            gradients[row, 0, n], gradients[row, 1, n], gradients[row, 2, n] = x, y, z
             xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
         for entry, total in enumerate((xx, xy, xz, xy, yy, yz, xz, yz, zz)):
             sums[row, entry // 3, entry % 3] = total

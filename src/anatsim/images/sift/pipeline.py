@@ -18,8 +18,9 @@ from anatsim.images.sift.orientation import find_frames
 MIN_SIDE = 19
 """The smallest patch does not fit in a shorter octave."""
 
-PLANES_PER_TASK = 32
-KEYPOINTS_PER_TASK = 128
+KEYPOINTS_PER_TASK = 256
+FEWEST_PLANES, MOST_PLANES = 8, 64
+"""In one task."""
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
@@ -55,7 +56,9 @@ def run(array: np.ndarray, threads: int) -> Features:
         while min(array.shape) >= MIN_SIDE:
             halved = np.empty([side // 2 for side in array.shape], np.float32)
             for planes, with_halo in layout.slabs(array.shape):
-                for level, found in _search_slab(_Slab(array, planes, with_halo, octave == 0, noise), halved, each):
+                for level, found in _search_slab(
+                    _Slab(array, planes, with_halo, octave == 0, noise), halved, each, threads
+                ):
                     found = replace(found, positions=found.positions * 2**octave, scales=found.scales * 2**octave)
                     for polarity in (0, BRIGHT):
                         groups[octave, level, polarity].append(found[found.flags & BRIGHT == polarity])
@@ -63,38 +66,39 @@ def run(array: np.ndarray, threads: int) -> Features:
     return _join([part for key in sorted(groups) for part in groups[key]])
 
 
-def _search_slab(slab: _Slab, halved: np.ndarray, each: Map) -> Iterator[tuple[int, Features]]:
+def _search_slab(slab: _Slab, halved: np.ndarray, each: Map, threads: int) -> Iterator[tuple[int, Features]]:
     """Yield a slab's features with the number of their level, and fill its part of the next octave."""
     first, source = slab.with_halo.start, slab.array[slab.with_halo.start : slab.with_halo.stop]
     # The newest level is last; the oldest is overwritten by the next.
-    levels = [np.zeros(layout.stored_shape(source.shape), np.float32) for _ in range(layout.LEVELS_HELD)]
-    layout.interior(levels[-1])[:] = source
+    levels = [layout.Level.zeros(source.shape) for _ in range(layout.LEVELS_HELD)]
+    levels[-1].interior[:] = source
     spans = layout.spans_of(source)
     for newest in range(0 if slab.is_scan else 1, len(pyramid.SIGMAS)):
         levels.append(levels.pop(0))
         taps = pyramid.TAPS[newest]
         spans_before, spans = spans, layout.widened(spans, len(taps) - 1)
-        list(each(partial(pyramid.blur, levels[-2], levels[-1], taps, spans), _split(range(len(source)))))
+        list(each(partial(pyramid.blur, levels[-2], levels[-1], taps, spans), _split(range(len(source)), threads)))
         if newest == 3:
-            pyramid.halve(levels[-1], slab.planes.start - first, halved[slab.planes.start // 2 : slab.planes.stop // 2])
+            own = halved[slab.planes.start // 2 : slab.planes.stop // 2]
+            pyramid.halve(levels[-1].stored, slab.planes.start - first, own)
         if newest >= 3:
             find = partial(find_keypoints, levels, pyramid.SIGMAS[newest - 3 : newest], slab.noise, spans_before, first)
-            keypoints = _join(list(each(find, _split(slab.planes))))
+            keypoints = _join(list(each(find, _split(slab.planes, threads))))
             keypoints = keypoints[patches.clear_of_border(keypoints, slab.array.shape)]
             starts = range(0, len(keypoints.scales), KEYPOINTS_PER_TASK)
             batches = [keypoints[start : start + KEYPOINTS_PER_TASK] for start in starts]
             yield newest - 2, _join([NO_FEATURES, *each(partial(_describe_keypoints, levels[1], first), batches)])
 
 
-def _describe_keypoints(level: np.ndarray, first_plane: int, keypoints: Keypoints) -> Features:
+def _describe_keypoints(level: layout.Level, first_plane: int, keypoints: Keypoints) -> Features:
     """For each keypoint that is a blob: its unrotated row, and then a row for each of its frames."""
-    upright = patches.patch_gradients(level, first_plane, keypoints, np.eye(3))
-    moments = patches.moments(upright)
-    blobs = patches.is_blob(moments)
+    upright = patches.sample(level, first_plane, keypoints, np.eye(3))
+    gradients, moments = patches.ball_gradients(upright)
+    blobs = np.flatnonzero(patches.is_blob(moments))
     keypoints, upright = keypoints[blobs], upright[blobs]
     eigenvalues, eigenvectors = np.linalg.eigh(moments[blobs])
-    owners, frames = find_frames(upright.take(patches.BALL, axis=2))
-    rotated = patches.patch_gradients(level, first_plane, keypoints[owners], frames)
+    owners, frames = find_frames(gradients[blobs])
+    rotated = patches.sample(level, first_plane, keypoints[owners], frames)
     rows = np.concatenate([np.arange(len(upright)), owners])
     return Features(
         keypoints.positions[rows],
@@ -106,8 +110,10 @@ def _describe_keypoints(level: np.ndarray, first_plane: int, keypoints: Keypoint
     )[np.argsort(rows, kind="stable")]
 
 
-def _split(planes: range) -> list[range]:
-    return [planes[start : start + PLANES_PER_TASK] for start in range(0, len(planes), PLANES_PER_TASK)]
+def _split(planes: range, threads: int) -> list[range]:
+    """Several tasks for each thread, so that none waits long for another. A single thread gets large ones."""
+    size = MOST_PLANES if threads == 1 else min(max(len(planes) // (4 * threads), FEWEST_PLANES), MOST_PLANES)
+    return [planes[start : start + size] for start in range(0, len(planes), size)]
 
 
 def _join(parts: list[Any]) -> Any:

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import uintp
 
-from anatsim.images.kernel import helper, inlined_helper, kernel
-from anatsim.images.sift.layout import MARGIN
+from anatsim.images.kernel import inlined_helper, kernel
+from anatsim.images.lanes import LANES, Lanes, add_product, load, prefetch, repeat, store
+from anatsim.images.sift.layout import MARGIN, Level, aligned_zeros
 
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
 """The blur of an octave's six levels, in its own voxels."""
@@ -13,6 +14,7 @@ INPUT_SIGMA = 0.5
 """The blur that a scan is assumed to have already."""
 
 _STRIP = 16  # rows that stay in the processor's nearest cache from one pass to the next
+_STACK = 4  # planes that are blurred together, because they read mostly the same planes
 
 
 def gaussian_taps(sigma: float) -> np.ndarray:
@@ -27,70 +29,71 @@ TAPS = [gaussian_taps(sigma) for sigma in np.sqrt(np.diff(SIGMAS**2, prepend=INP
 """``TAPS[n]`` makes level n from the one before it; ``TAPS[0]`` from the scan."""
 
 
-def blur(source: np.ndarray, target: np.ndarray, taps: np.ndarray, spans: np.ndarray, planes: range) -> None:
-    """Blur some planes of one stored level into another. Outside the result's `spans`, that must hold zeros already."""
-    _, height, width = source.shape
-    scratch = np.zeros((3, (height + 2 * MARGIN) * width), np.float32)
-    spans = spans.clip(0, height)
-    _blur(source.ravel(), target.ravel(), height, width, tuple(taps), spans, planes.start, planes.stop, scratch)
+def blur(source: Level, target: Level, taps: np.ndarray, spans: np.ndarray, planes: range) -> None:
+    """Blur some planes of one level into another. Outside the result's `spans`, that must hold zeros already.
+
+    A span that is not empty must have at least four rows, as any that was widened has.
+    """
+    _, height, width = source.stored.shape
+    along_k, along_j = aligned_zeros((_STACK, height + 2 * MARGIN, width)), aligned_zeros((_STRIP + 2, width))
+    spans = spans[planes.start : planes.stop].clip(0, height)
+    _blur(source.stored, target.stored, source.columns, taps, spans, planes.start + MARGIN, along_k, along_j)
 
 
 @inlined_helper
-def _weighted(source: np.ndarray, at: int, stride: int, taps: tuple) -> np.float32:
-    # Unsigned indices spare numba's test for negative ones, which would keep a loop from being vectorised.
-    total = taps[0] * source[uintp(at)]
-    for t in range(1, len(taps)):
-        total += taps[t] * (source[uintp(at - t * stride)] + source[uintp(at + t * stride)])
+def _weighted(source: np.ndarray, at: int, stride: int, taps: np.ndarray) -> Lanes:
+    total = repeat(taps[1]) * (load(source, at - stride) + load(source, at + stride))
+    total = add_product(total, repeat(taps[0]), load(source, at))
+    for t in range(2, len(taps)):
+        total = add_product(total, repeat(taps[t]), load(source, at - t * stride) + load(source, at + t * stride))
     return total
-
-
-@helper
-def _convolve(source: np.ndarray, start: int, stride: int, taps: tuple, target: np.ndarray, to: int, size: int) -> None:
-    for n in range(size):
-        target[uintp(to + n)] = _weighted(source, start + n, stride, taps)
-
-
-@helper
-def _across_planes(
-    source: np.ndarray, start: int, size: int, taps: tuple, one: np.ndarray, two: np.ndarray, count: int
-) -> None:
-    """Two planes at once, because they share all but one of the planes that they read."""
-    for n in range(count):
-        one[n], two[n] = _weighted(source, start + n, size, taps), _weighted(source, start + size + n, size, taps)
 
 
 @kernel
 def _blur(
     source: np.ndarray,
     target: np.ndarray,
-    height: int,
-    width: int,
-    taps: tuple,
+    columns: int,
+    taps: np.ndarray,
     spans: np.ndarray,
-    start: int,
-    stop: int,
-    scratch: np.ndarray,
+    first_plane: int,
+    along_k: np.ndarray,
+    along_j: np.ndarray,
 ) -> None:
-    size, first, along_j = height * width, MARGIN * width, scratch[2]
-    for next_plane in range(start, stop, 2):
-        pair = min(next_plane, stop - 2)
-        top = min(spans[max(pair, 0), 0], spans[pair + 1, 0])
-        rows = max(spans[max(pair, 0), 1], spans[pair + 1, 1]) - top
-        if rows <= 0:
-            continue
-        at, count = (pair + MARGIN) * size + top * width, rows * width
-        _across_planes(source, at, size, taps, scratch[0, first:], scratch[1, first:], count)
-        for plane in range(next_plane - pair, 2):
-            for n in range(first):
-                scratch[plane, uintp(first + count + n)] = 0
-            for row in range(0, rows, _STRIP):
-                done, strip = row * width, min(_STRIP, rows - row)
-                to = at + plane * size + done
-                _convolve(scratch[plane], first + done, width, taps, along_j, first, strip * width)
-                _convolve(along_j, first, np.intp(1), taps, target, to, strip * width)
-                for j in range(1, strip + 1):
-                    for i in range(MARGIN):
-                        target[uintp(to + j * width - MARGIN + i)] = 0
+    """`along_k` takes a stack of planes after the first pass, and `along_j` a strip after the second, amid zeros.
+
+    A last strip or last lanes that would stick out overlap the ones before.
+    """
+    _, height, width = source.shape
+    size, margin = height * width, MARGIN * width
+    ahead = (_STACK + len(taps) - 1) * size  # to what the next stack reads, and this one does not
+    for first in range(0, len(spans), _STACK):
+        stack, top, bottom = min(_STACK, len(spans) - first), height, 0
+        for plane in range(first, first + stack):
+            top, bottom = min(top, spans[plane, 0]), max(bottom, spans[plane, 1])
+        start, count = (first_plane + first) * size + top * width, (bottom - top) * width
+        for n in range(0, count, LANES):  # along k
+            n = min(n, count - LANES)
+            for plane in range(stack):
+                to = plane * (size + 2 * margin) + margin
+                store(along_k, to + n, _weighted(source, start + plane * size + n, size, taps))
+        for plane in range(stack if count > 0 else 0):
+            at, to, strip = plane * (size + 2 * margin) + margin, start + plane * size, min(_STRIP * width, count)
+            for n in range(0, margin, LANES):
+                store(along_k, at + count + n, repeat(0))
+            for done in range(0, count, strip):
+                done = min(done, count - strip)
+                for n in range(0, strip, LANES):  # along j, which leaves time to fetch what comes next
+                    n = min(n, strip - LANES)
+                    prefetch(source, to + done + n + ahead)
+                    prefetch(target, to + done + n)
+                    store(along_j, width + n, _weighted(along_k, at + done + n, width, taps))
+                for n in range(0, strip, LANES):  # along i, which spills into the margins
+                    n = min(n, strip - LANES)
+                    store(target, to + done + n, _weighted(along_j, width + n, np.intp(1), taps))
+                for j in range(top + done // width, top + (done + strip) // width):
+                    for i in range(columns, width):
+                        target[uintp(first_plane + first + plane), uintp(j), uintp(i)] = 0
 
 
 @kernel
