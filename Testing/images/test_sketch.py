@@ -6,7 +6,7 @@ from scan_builders import head
 from scipy import ndimage
 
 from anatsim import geometry
-from anatsim.images import read_image, sift
+from anatsim.images import read_image, sift, sketch_loops
 from anatsim.images.matching.blocks import SIDE, Layer, Search
 from anatsim.images.matching.fitting import Smoother
 from anatsim.images.sketch import Sketch, sketch_of
@@ -20,6 +20,20 @@ def sketched(volume):
 def texture(seed, side=30):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal([side] * 3), 1)
     return np.sign(noise).astype(np.int8)
+
+
+@given(st.tuples(*[st.integers(1, 14)] * 3), st.integers(0, 1000))
+def test_the_compiled_loops_agree_with_scipy(shape, seed):
+    values = np.random.default_rng(seed).integers(3, size=shape).astype(np.float32)
+    blurred = values
+    for axis in range(3):
+        blurred = ndimage.correlate1d(blurred, np.array([1, 4, 6, 4, 1]) / 16, axis, mode="nearest")
+    assert np.array_equal(sketch_loops.blurred(values), blurred)
+    assert np.array_equal(sketch_loops.flooded(values == 0), ~ndimage.binary_fill_holes(values != 0))
+    k, j, i = np.array(shape) // 2
+    blocks = values[: 2 * k, : 2 * j, : 2 * i].reshape(k, 2, j, 2, i, 2)
+    expected = [each.mean(axis=(1, 3, 5)) for each in (blocks, blocks != 0)]
+    assert np.array_equal(sketch_loops.halved(values), expected)
 
 
 def test_a_sketch_comes_back_from_its_bytes():

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from isal import isal_zlib
-from scipy import ndimage
 
 from anatsim import geometry
+from anatsim.images import sketch_loops as loops
 from anatsim.io import Volume
 
 LAYERS = 3
@@ -26,6 +26,7 @@ _MAX_VOXELS = 1 << 25  # of the finest layer: a larger scan than 500 x 500 x 1,0
 _SMALL_GRID = 130**3
 _AIR_LEVEL = 0.12  # of the way from the darkest places to the mean of the bright ones
 _SKIN_BLUR, _SKIN_LEVEL = 1.5, 0.06  # blurred air falls to this level a good two voxels of the middle layer inwards
+_SKIN_REACH = 4  # of that blur, in voxels
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,7 @@ class Sketch:
 
 def sketch_of(standard: Volume, voxel_axes: np.ndarray) -> Sketch:
     """Sketch a scan that `sift.standardise` has brought to cubic voxels and a background of zero."""
-    values, unmasked, affine = standard.array, (standard.array != 0).view(np.uint8), standard.affine
-    for _ in range(_halvings(standard, voxel_axes)):
-        values, unmasked, affine = _halved(values), _halved(unmasked), affine @ HALVING
+    values, unmasked, affine = _finest(standard, _halvings(standard, voxel_axes))
     middle = _halved(values)
     air_level = _air_level(middle)
     size = np.array(standard.array.shape[::-1])
@@ -100,12 +99,12 @@ def sketch_of(standard: Volume, voxel_axes: np.ndarray) -> Sketch:
     first, last = _extent(inner)
     first, last = np.maximum(first // 2 - 1, 0), last // 2 + 2
     fine, half = (tuple(slice(n * a, n * b) for a, b in zip(first[::-1], last[::-1], strict=True)) for n in (4, 2))
-    values, unmasked, within = values[fine], unmasked[fine].astype(np.float32), (middle * body)[half]
+    values, unmasked, within = values[fine], unmasked[fine], (middle * body)[half]
     # A mask is no anatomy, and strangers can share it. So each layer is blind to what was masked out.
     layers = (
         _signs(values, unmasked, _doubled(inner[half], values.shape) & (unmasked > 0.5)),
         _signs(within, body[half].astype(np.float32), inner[half]),
-        _signs(_halved(within), _halved(body[half].view(np.uint8)), _halved(inner[half].view(np.uint8)) > 0.4),
+        _signs(_halved(within), _halved(body[half]), _halved(inner[half]) > 0.4),
     )
     affine = affine @ geometry.transform_of(np.eye(3), np.zeros(3), 4 * first)
     return Sketch(layers, affine, voxel_axes, boxes, thumbnails, _blur_of(layers[0]), _cut_of(inner))
@@ -125,6 +124,16 @@ def _halvings(standard: Volume, voxel_axes: np.ndarray) -> int:
     return max(1, math.ceil(math.log(standard.array.size / _MAX_VOXELS, 8)))
 
 
+def _finest(standard: Volume, halvings: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The finest layer's means, the share of each voxel that is not masked out, and its affine."""
+    if not halvings:
+        return standard.array, (standard.array != 0).astype(np.float32), standard.affine
+    (values, unmasked), affine = loops.halved(standard.array), standard.affine @ HALVING
+    for _ in range(1, halvings):
+        values, unmasked, affine = _halved(values), _halved(unmasked), affine @ HALVING
+    return values, unmasked, affine
+
+
 def _air_level(values: np.ndarray) -> float:
     darkest = float(np.percentile(values[::2, ::2, ::2], 1))
     return darkest + _AIR_LEVEL * (float(values[values >= values.mean()].mean()) - darkest)
@@ -132,30 +141,30 @@ def _air_level(values: np.ndarray) -> float:
 
 def _body(is_dark: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All but the air around the body; and that without its outer part. Lungs, sinuses and dark bone are in both."""
-    air = np.pad(is_dark, 1, constant_values=True)
-    open_air = np.pad(~_grown(~air)[1:-1, 1:-1, 1:-1], 1, constant_values=True)
-    outside = _grown(ndimage.label(open_air)[0][1:-1, 1:-1, 1:-1] == 1)
+    outside = _grown(loops.flooded(~_grown(~is_dark)))
     # The air reaches further, into the folds of a face and between it and the edge of the scan.
     near_air = _grown(_grown(outside)) & is_dark
-    blurred = ndimage.gaussian_filter(near_air.astype(np.float32), _SKIN_BLUR, mode="nearest", truncate=2.5)
-    return ~outside, (blurred < _SKIN_LEVEL) & ~_grown(outside)
+    return ~outside, (_spread(near_air) < _SKIN_LEVEL) & ~_grown(outside)
 
 
 def _signs(sums: np.ndarray, weights: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Whether each voxel's mean, `sums` over `weights`, lies above or below that of its surroundings."""
-    own = sums * _blurred(weights)
-    difference = own - weights * _blurred(sums)
+    own = sums * loops.blurred(weights)
+    difference = own - weights * loops.blurred(sums)
     margin = np.abs(own) * np.float32(1e-5)  # where all is flat, the sign would be that of a rounding error
     return ((difference > margin).view(np.int8) - (difference < -margin).view(np.int8)) * known
 
 
-def _blurred(values: np.ndarray) -> np.ndarray:
-    """By the taps 1 4 6 4 1, a Gaussian of one voxel, which is several times quicker than SciPy's."""
-    values = np.pad(values, 2, mode="edge")
-    for axis in range(3):
-        for _ in range(4):
-            values = _neighbours(values, axis, slice(1, None)) + _neighbours(values, axis, slice(None, -1))
-    return values / np.float32(16**3)
+def _spread(mask: np.ndarray) -> np.ndarray:
+    """By a Gaussian of `_SKIN_BLUR` voxels. Beyond the edges, the outer voxels repeat."""
+    offsets = np.arange(-_SKIN_REACH, _SKIN_REACH + 1)
+    taps = np.exp(-0.5 * (offsets / _SKIN_BLUR) ** 2)
+    values = mask.astype(np.float32)
+    for side in mask.shape:  # each product also moves its axis to the end
+        weights, places = np.zeros((side, side), np.float32), np.arange(side)[:, None]
+        np.add.at(weights, ((places + offsets).clip(0, side - 1), places), taps / taps.sum())
+        values = np.tensordot(values, weights, (0, 0))
+    return values
 
 
 def _neighbours(values: np.ndarray, axis: int, part: slice) -> np.ndarray:
@@ -163,10 +172,7 @@ def _neighbours(values: np.ndarray, axis: int, part: slice) -> np.ndarray:
 
 
 def _halved(values: np.ndarray) -> np.ndarray:
-    """The float32 means of 2 x 2 x 2 blocks. An odd last plane is left out."""
-    for axis in range(3):
-        values = _neighbours(values, axis, slice(0, -1, 2)) + _neighbours(values, axis, slice(1, None, 2))
-    return values * np.float32(1 / 8)
+    return loops.halved(values)[0]
 
 
 def _doubled(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -88,7 +88,7 @@ def announce_compiling(progress: Progress, stage: str = "", done: int = 0, total
 
 def features_and_sketch(volume: Volume, spacing: float, threads: int | None = None) -> tuple[Features, bytes | None]:
     """As a library of this `spacing` keeps them. A scan that is too thin has neither, and a smooth one no features."""
-    from anatsim.images.sketch import sketch_of  # and with it SciPy, which only the workers need
+    from anatsim.images.sketch import sketch_of  # and with it numba
 
     try:
         standard = sift.standardise(volume, sift.spacing_for(volume.array.shape, volume.affine, spacing))

@@ -8,8 +8,6 @@ import numpy as np
 
 from anatsim.io import Volume
 
-_ODD = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B)
-
 _Arrangement = tuple[tuple[int, ...], tuple[int, ...]]
 """An order of the array's axes, and the step, 1 or -1, along each of them in that order."""
 
@@ -46,7 +44,9 @@ def fingerprint_of(volume: Volume) -> Fingerprint:
     >>> fingerprint_of(Volume(array, np.eye(4))).text == fingerprint_of(Volume(copy, np.eye(4))).text
     True
     """
-    projections = _projections(volume.array)
+    from anatsim.images.library.projections import projections_of  # and with it numba
+
+    projections = projections_of(volume.array)
     profiles = [projections[axis - 1].sum(axis=(axis - 2) % 3, dtype=np.uint32).ravel() for axis in range(3)]
 
     def outline(arrangement: _Arrangement) -> list[bytes]:
@@ -65,21 +65,6 @@ def fingerprint_of(volume: Volume) -> Fingerprint:
     least = min(map(outline, arrangements))
     chosen = min((arrangement for arrangement in arrangements if outline(arrangement) == least), key=text)
     return Fingerprint(text(chosen), *_grid(volume, chosen))
-
-
-def _projections(array: np.ndarray) -> list[np.ndarray]:
-    """The sums of the scrambled values along each axis, which keeps a length of 1."""
-    depth, rows, columns = array.shape
-    sums = [np.zeros(shape, np.uint32) for shape in ((1, rows, columns), (depth, 1, columns), (depth, rows, 1))]
-    for k, plane in enumerate(array):
-        bits = (plane.astype(np.float32) + np.float32(0)).view(np.uint32)  # Adding 0 turns -0 into 0.
-        for factor in _ODD:
-            bits ^= bits >> 16
-            bits *= factor
-        sums[0][0] += bits
-        sums[1][k, 0] = bits.sum(axis=0, dtype=np.uint32)
-        sums[2][k, :, 0] = bits.sum(axis=1, dtype=np.uint32)
-    return sums
 
 
 def _grid(volume: Volume, arrangement: _Arrangement) -> tuple[tuple[int, ...], np.ndarray]:
