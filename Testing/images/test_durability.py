@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 import faults
-import nibabel
 import numpy as np
 import psutil
 import pytest
@@ -19,6 +18,7 @@ from anatsim import parallel
 from anatsim.images import Library, add, audit_library, neighbour_graph, write_key
 from anatsim.images.library import ingest
 from anatsim.images.matching import verifier
+from anatsim.io import Volume, write_file
 from anatsim.progress import silent
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -44,10 +44,10 @@ def whole(keys, tmp_path_factory):
 
 @pytest.fixture
 def scan(tmp_path):
-    """A tiny one. Without any scan, .key files are read in threads, and no process is started."""
+    """A tiny one. Its format needs processes; without it, .key files are read in threads."""
     voxels = np.random.default_rng(0).random((8, 8, 8), np.float32)
-    nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), tmp_path / "g.nii")
-    return tmp_path / "g.nii"
+    write_file(tmp_path / "g.nrrd", Volume(voxels, np.eye(4)))
+    return tmp_path / "g.nrrd"
 
 
 def size(path):
@@ -98,7 +98,7 @@ def test_a_decoder_that_crashes_costs_only_its_own_file(tmp_path, scan, monkeypa
     monkeypatch.setattr(ingest, "describe", faults.describe_or_crash)
     with Library(tmp_path / "library", create=True) as library:
         add(library, [tmp_path])
-        assert [image.label for image in library.images()] == ["a.key", "b.key", "d.key", "e.key", "f.key", "g.nii"]
+        assert [image.label for image in library.images()] == ["a.key", "b.key", "d.key", "e.key", "f.key", "g.nrrd"]
         (skip,) = library.skipped()
     assert skip.source.endswith("crash.key") and "crashed" in skip.reason
 

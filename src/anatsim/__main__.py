@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from anatsim import cli
+from anatsim import cli, parallel
 
 GRACE_SECONDS = 2.0
 """How long a command that is told to stop has to tidy up. It may be waiting for threads, which cannot be stopped."""
@@ -15,10 +15,7 @@ GRACE_SECONDS = 2.0
 
 def run() -> int:
     """Run the command of `sys.argv`, and return its exit status."""
-    # Searching all that is imported for garbage, again and again and at the exit, would cost half a second.
-    gc.set_threshold(50_000)
-    # Once glibc has freed a block this large, it reuses smaller ones, which is quicker than taking fresh pages.
-    bytes(30 << 20)
+    parallel.tune_process()
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:

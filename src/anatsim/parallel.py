@@ -3,6 +3,7 @@
 Slicer's own process can import this file, as the packages that it lacks are imported where they are used.
 """
 
+import ctypes
 import gc
 import math
 import os
@@ -35,10 +36,13 @@ _WORKER_ENV = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",  # macOS's Accelerate, which threadpoolctl cannot limit
-    # glibc then keeps a head's arrays for the next one, which is quicker than fresh pages from the system.
-    "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+_MALLOC_OPTIONS = [
+    (-8, 1),  # M_ARENA_MAX: the heaps that threads get for themselves are too small to keep anything
+    (-3, 32 << 20),  # M_MMAP_THRESHOLD: the most that an older glibc accepts
+    (-3, 96 << 20),
+    (-1, 512 << 20),  # M_TRIM_THRESHOLD
+]
 
 
 class Hung(BrokenExecutor):
@@ -62,6 +66,15 @@ def cores() -> int:
         return loky.cpu_count()
     except ValueError:
         raise InputError("The environment variable LOKY_MAX_CPU_COUNT must be a whole number, or not set.") from None
+
+
+def tune_process() -> None:
+    """Settings for a process that is wholly ours, which a library may not impose on its caller."""
+    gc.set_threshold(50_000)  # else all that is imported is searched for garbage, again and again
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # glibc then keeps a head's arrays for the next one. Fresh pages from the system take a fifth longer.
+        for number, value in _MALLOC_OPTIONS:
+            mallopt(number, value)
 
 
 @contextmanager
@@ -124,13 +137,12 @@ def threads() -> Pool:
         with libraries_on_one_thread(), thread_pool() as executor:
             yield executor, 2 * cores()
 
-    return Pool(start)
+    return Pool(start, _free_memory())
 
 
 def processes(tasks: int, patience: float = PATIENCE_SECONDS) -> Pool:
     """For tasks that hold the GIL, or that run third-party decoders, which a damaged file can crash or hang."""
     import loky
-    import psutil
 
     workers = max(1, min(cores(), tasks))
 
@@ -142,7 +154,7 @@ def processes(tasks: int, patience: float = PATIENCE_SECONDS) -> Pool:
         finally:
             executor.shutdown(kill_workers=True)
 
-    return Pool(start, MEMORY_SHARE * psutil.virtual_memory().available, patience)
+    return Pool(start, _free_memory(), patience)
 
 
 def cluster(address: str) -> Pool:
@@ -225,6 +237,12 @@ def _until_broken(
             yield [(running.pop(future), future) for future in finished]
 
 
+def _free_memory() -> float:
+    import psutil
+
+    return MEMORY_SHARE * psutil.virtual_memory().available
+
+
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
     """Hold back Ctrl-C. A process started meanwhile never hears it, so it prints no traceback while it starts up."""
@@ -241,10 +259,8 @@ def _deaf_to_interrupts() -> Iterator[None]:
 def _set_up(parent: int) -> None:
     """The first thing that a worker process does. Its parent answers Ctrl-C for it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(50_000)  # else all that it imports is searched for garbage, again and again
+    tune_process()
     if sys.platform == "win32":
-        import ctypes
-
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # a crash ends the process, and opens no dialog that waits
     threading.Thread(target=_die_with, args=[parent], daemon=True).start()
 

@@ -18,8 +18,14 @@ from anatsim.images.library.store import Library
 from anatsim.images.library.survey import HEADERS, forget_gone_headers, refusal_stamp, survey
 from anatsim.images.library.whereabouts import Anchors
 from anatsim.images.sources import Files, Found, Skip, Source
-from anatsim.io import NotAScan, Unavailable
+from anatsim.io import NotAScan, Unavailable, format_of
 from anatsim.progress import Progress, silent
+
+_SCANS_BY_CORES = 128
+"""Threads spare the start of processes, but wait for each other's Python. They win up to so many scans x cores."""
+
+_THREAD_BYTES = 1 << 30
+"""A scan that needs more goes to a process, which can be cancelled at once, and can run out of memory by itself."""
 
 
 @dataclass(frozen=True)
@@ -123,12 +129,10 @@ class _Run:
         """Returns the sources whose `known` features were replaced before they could be taken over."""
         spacing, progress = self._library.spacing, self._progress
         threads = 1 if self._scheduler else max(1, parallel.cores() // len(sources))
-        if all(source.is_key for source in sources):
-            pool = parallel.threads()  # no decoder can crash, and processes would take longer to start than to read
-        else:
-            pool, progress = parallel.processes(len(sources)), partial(announce_compiling, progress)
+        if not all(source.is_key for source in sources):
+            progress = partial(announce_compiling, progress)
         results = parallel.run_tasks(
-            parallel.cluster(self._scheduler) if self._scheduler else pool,
+            parallel.cluster(self._scheduler) if self._scheduler else _pool_for(sources, spacing),
             sources,
             lambda source: partial(describe, source, spacing, self._axis_order_of(source), known, threads),
             "Extracting features",
@@ -180,6 +184,19 @@ class _Run:
             files = [] if image.anchor or image.site else self._library.files(image)
             if files and (anchor := self._anchors.under_a_root(files[0])):
                 self._library.put(replace(image, anchor=anchor), files, None)
+
+
+def _pool_for(sources: list[Source], spacing: float) -> parallel.Pool:
+    """Threads for a small job in which no decoder can crash, and otherwise processes."""
+
+    def is_safe(scan: Source) -> bool:
+        row = None if scan.slices else format_of(scan.path)
+        return row is not None and not row.may_crash and memory_for(scan, spacing) <= _THREAD_BYTES
+
+    scans = [source for source in sources if not source.is_key]
+    if len(scans) * parallel.cores() <= _SCANS_BY_CORES and all(map(is_safe, scans)):
+        return parallel.threads()
+    return parallel.processes(len(sources))
 
 
 def _lost_text(old: Image, new: Image) -> bool:
