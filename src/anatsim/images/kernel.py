@@ -1,16 +1,26 @@
 """How the loops of the extractor and the search are compiled."""
 
 import copy
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
 
+from anatsim import parallel
+
 # Without numba's runtime, nothing can be allocated, and views of arrays cost no reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
 _njit: Any = partial(numba.njit, **_OPTIONS)
+_thread = threading.local()
+
+
+class _NotCompiled(Exception):
+    """A kernel is not on disk, and this thread was only to load it."""
 
 
 class _QuickCache(FunctionCache):
@@ -19,7 +29,31 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         context = copy.copy(target_context)
         context.refresh = lambda: None
-        return super().load_overload(sig, context)
+        loaded = super().load_overload(sig, context)
+        if loaded is None and getattr(_thread, "only_loads", False):
+            raise _NotCompiled
+        return loaded
+
+
+@contextmanager
+def warming_up(first: Callable[[], None], *later: Callable[[], None]) -> Iterator[None]:
+    """While the block runs, load the kernels that `first` calls.
+
+    If they have never been compiled, another process compiles them and those of `later`, since numba compiles only
+    one function at a time in a process. It is only a head start: whatever fails is compiled when it is needed.
+    """
+
+    def warm_up() -> None:
+        _thread.only_loads = True
+        try:
+            first()
+        except _NotCompiled:
+            with parallel.processes(1).start() as (process, _):
+                wait([process.submit(each) for each in (first, *later)])
+
+    with parallel.thread_pool(1) as meanwhile:
+        meanwhile.submit(warm_up)
+        yield
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from anatsim import parallel
 from anatsim.errors import InputError, listing
 from anatsim.images.audit.labels import Labels, read_labels
 from anatsim.images.graph import GROWTH_NOTE, Edge, Graph, neighbour_graph
+from anatsim.images.kernel import warming_up
 from anatsim.images.library import Library
 from anatsim.images.manifold import embed
 from anatsim.images.records import image_records
@@ -35,8 +35,7 @@ def run_graph(
 
 def prepare(library: Library, sources: Sources, options: RunOptions, progress: Progress) -> Contents:
     """Add the sources, and meanwhile start the search's compiled code."""
-    with parallel.thread_pool(1) as meanwhile:
-        meanwhile.submit(warm_up)
+    with warming_up(warm_up):
         return update(library, sources, options, progress)
 
 
