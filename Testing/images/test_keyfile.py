@@ -195,9 +195,13 @@ def test_a_damaged_file_is_refused_with_its_fault(tmp_path, text, damage, cause,
 DECIMALS = st.from_regex(r"-?[0-9]{1,8}(\.[0-9]{0,6})?", fullmatch=True)
 
 
-@given(st.lists(st.tuples(DECIMALS, DECIMALS, st.integers(-99, 10**9).map(str)), max_size=4), st.sampled_from(" \t"))
-def test_compiled_code_reads_plain_numbers_to_the_bit(rows, gap):
-    found = read_plain_rows([gap.join(row) for row in rows], 2, 1, 1)
+@given(
+    st.lists(st.tuples(DECIMALS, DECIMALS, st.integers(-99, 10**9).map(str)), min_size=1, max_size=4),
+    st.sampled_from(" \t"),
+    st.sampled_from(["\n", "\t\n", "\r\n"]),
+)
+def test_compiled_code_reads_plain_numbers_to_the_bit(rows, gap, end):
+    found = read_plain_rows("".join(gap.join(row) + end for row in rows), len(rows), 2, 1, 1)
     assert found.reals.tobytes() == np.array([[float(a), float(b)] for a, b, _ in rows]).tobytes()
     assert found.integers.ravel().tolist() == [int(whole) for _, _, whole in rows]
 
@@ -207,12 +211,20 @@ def test_compiled_code_reads_plain_numbers_to_the_bit(rows, gap):
     ["", "1 2", "1 2 3 4", "1 2 3.5", "1-2 3", "1.2.3 4", "1,5 2 3", "1e2 2 3", "- 2 3", "1 2 3#", "1 2 " + "9" * 30],
 )
 def test_compiled_code_leaves_all_but_plain_rows_to_the_general_reader(line):
-    assert read_plain_rows(["100 200 300", line], 2, 1, 1) is None
+    assert read_plain_rows(f"100 200 300\n{line}\n", 2, 2, 1, 1) is None
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 10**12])
+def test_compiled_code_leaves_a_wrong_count_of_rows_to_the_general_reader(count):
+    assert read_plain_rows("100 200 300\n" * 2, count, 2, 1, 1) is None
 
 
 def test_both_readers_agree_on_a_file_of_featextract(data):
     lines = (data / "featextract/ch2.key").read_text().splitlines()[6:]
-    plain, general = read_plain_rows(lines, 16, 65, 7), read_number_rows(lines, 16, 65, first_line=7)
+    plain, general = (
+        read_plain_rows("\n".join([*lines, ""]), len(lines), 16, 65, 7),
+        read_number_rows(lines, 16, 65, first_line=7),
+    )
     assert plain.reals.tobytes() == general.reals.tobytes()
     assert np.array_equal(plain.integers, general.integers) and plain.lines == general.lines
 

@@ -25,6 +25,7 @@ _COLUMNS = (
     "Scale-space location[x y z scale] orientation[o11 o12 o13 o21 o22 o23 o31 o32 o32] "
     "2nd moment eigenvalues[e1 e2 e3] info flag[i1] descriptor[d1 .. d64]"
 )
+_COLUMNS_LINE = re.compile(r"scale-space\s+location[^\r\n]*\r?\n?", re.IGNORECASE)
 _REALS = 16
 _FIELDS = _REALS + 1 + DESCRIPTOR_LENGTH
 _NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
@@ -64,10 +65,12 @@ def read_key(path: str | Path, axis_order: str | None = None, *, compiled: bool 
     >>> np.allclose(read_key("someone.key").positions, features.positions, atol=1e-4)
     True
     """
-    lines = read_text(path).splitlines()
+    text = read_text(path)
+    end = found.end() if (found := _COLUMNS_LINE.search(text)) else 0
+    lines = text[:end].splitlines()
     try:
-        header, count, start = _parse_header(lines)
-        return _to_lps(_parse_rows(lines, start, count, compiled), header, axis_order)
+        header, count = _parse_header(lines[:-1])
+        return _to_lps(_parse_rows(text[end:], len(lines) + 1, count, compiled), header, axis_order)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -108,10 +111,9 @@ def _is_ours(path: Path) -> bool:
         return stream.read(len(_SIGNATURE)) == _SIGNATURE.encode()
 
 
-def _parse_header(lines: list[str]) -> tuple[_Header, int, int]:
-    """The header, the number of rows that it announces, and the index of the line after it."""
-    end = next((n for n, line in enumerate(lines) if "scale-space location" in " ".join(line.lower().split())), 0)
-    text = "\n".join(" ".join(line.lower().split()) for line in lines[:end])
+def _parse_header(lines: list[str]) -> tuple[_Header, int]:
+    """The header, and the number of rows that it announces."""
+    text = "\n".join(" ".join(line.lower().split()) for line in lines)
     count = re.search(r"^\W*features ?:\W*(\d{1,12})\b", text, re.MULTILINE)
     if count is None:
         raise InputError(
@@ -129,7 +131,7 @@ def _parse_header(lines: list[str]) -> tuple[_Header, int, int]:
         if matrix is None or not np.linalg.cond(matrix.reshape(4, 4)[:3, :3]) < 1e3:
             raise InputError(f"its header's coordinate space is neither voxels nor a usable matrix. {_AGAIN}")
         matrix = np.vstack([matrix.reshape(4, 4)[:3], [0, 0, 0, 1]])
-    return _Header(bool(version), np.ones(3) if voxel_size is None else voxel_size, matrix), int(count[1]), end + 1
+    return _Header(bool(version), np.ones(3) if voxel_size is None else voxel_size, matrix), int(count[1])
 
 
 def _numbers_after(name: str, text: str, count: int) -> np.ndarray | None:
@@ -142,14 +144,14 @@ def _numbers_after(name: str, text: str, count: int) -> np.ndarray | None:
     return numbers
 
 
-def _parse_rows(lines: list[str], start: int, count: int, compiled: bool) -> Features:
+def _parse_rows(text: str, first_line: int, count: int, compiled: bool) -> Features:
     rows = None
     if compiled:
         from anatsim.images.keyrows import read_plain_rows
 
-        rows = read_plain_rows(lines[start:], _REALS, _FIELDS - _REALS, start + 1)
+        rows = read_plain_rows(text, count, _REALS, _FIELDS - _REALS, first_line)
     try:
-        rows = rows or read_number_rows(lines[start:], _REALS, _FIELDS - _REALS, first_line=start + 1)
+        rows = rows or read_number_rows(text.splitlines(), _REALS, _FIELDS - _REALS, first_line=first_line)
     except InputError as error:
         raise InputError(f"{error} {_AGAIN}") from None
     if len(rows.lines) != count:
@@ -159,10 +161,10 @@ def _parse_rows(lines: list[str], start: int, count: int, compiled: bool) -> Fea
     ranks = integers[:, 1:]
     faults = {
         "a value that is not a finite number": ~np.isfinite(reals).all(axis=1),
-        "a flag or rank that is not a whole number from 0 up": (integers < 0).any(axis=1),
+        "a flag or rank that is not a whole number from 0 up": np.bitwise_or.reduce(integers, axis=1) < 0,
         "a scale that is not positive": reals[:, 3] <= 0,
         "a descriptor that is not the ranks 0 to 63, each once": (
-            np.bitwise_or.reduce(np.uint64(1) << ranks.astype(np.uint64), axis=1) != np.uint64(2**64 - 1)
+            np.bitwise_or.reduce(np.uint64(1) << ranks.view(np.uint64), axis=1) != np.uint64(2**64 - 1)
         ),
     }
     for fault, found in faults.items():

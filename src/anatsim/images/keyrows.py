@@ -10,17 +10,16 @@ from anatsim.images.kernel import helper, kernel
 from anatsim.io.tables import NumberRows
 
 _MAX_DIGITS = 15  # a float holds them exactly, so that one division rounds the number correctly
-_TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
+_TAB, _NEWLINE, _RETURN, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n\r -.0"
 
 
-def read_plain_rows(lines: list[str], reals: int, integers: int, first_line: int) -> NumberRows | None:
-    """None unless each line holds just so many decimal numbers and then whole ones, between tabs or spaces."""
-    text = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
-    if len(text) < 2 * len(lines) * (reals + integers):
+def read_plain_rows(text: str, count: int, reals: int, integers: int, first_line: int) -> NumberRows | None:
+    """None unless the text is `count` lines, each of just so many decimal numbers and then whole ones."""
+    if not text.endswith("\n") or len(text) < 2 * count * (reals + integers):
         return None
-    numbers = list(range(first_line, first_line + len(lines)))
-    rows = NumberRows(np.empty((len(lines), reals)), np.empty((len(lines), integers), np.int64), numbers)
-    return rows if _parse(text, rows.reals, rows.integers) else None
+    numbers = list(range(first_line, first_line + count))
+    rows = NumberRows(np.empty((count, reals)), np.empty((count, integers), np.int64), numbers)
+    return rows if _parse(np.frombuffer(text.encode(), np.uint8), rows.reals, rows.integers) else None
 
 
 @helper
@@ -30,9 +29,11 @@ def _is_digit(byte: int) -> bool:
 
 @kernel
 def _parse(text: np.ndarray, reals: np.ndarray, integers: np.ndarray) -> bool:
-    """Each row of the text ends with a newline, at which every loop here stops."""
+    """The text ends with a newline, at which every loop here stops."""
     at = np.intp(0)
     for row in range(len(reals)):
+        if at == len(text):
+            return False
         for column in range(reals.shape[1] + integers.shape[1]):
             negative = text[uintp(at)] == _MINUS
             at += negative
@@ -51,9 +52,10 @@ def _parse(text: np.ndarray, reals: np.ndarray, integers: np.ndarray) -> bool:
             end = at
             while text[uintp(at)] == _TAB or text[uintp(at)] == _SPACE:
                 at += 1
-            if end - first > _MAX_DIGITS or (at == end and text[uintp(at)] != _NEWLINE):
+            if end - first > _MAX_DIGITS or (at == end and text[uintp(at)] > _RETURN):
                 return False
+        at += text[uintp(at)] == _RETURN
         if text[uintp(at)] != _NEWLINE:
             return False
         at += 1
-    return True
+    return at == len(text)

@@ -87,8 +87,9 @@ def _parse_nifti(path: Path) -> tuple[Any, Path, int]:
 
 def _parse_mgh(path: Path) -> tuple[Any, bool]:
     """nibabel's header, and whether the file gives its axes. Its own reader would unpack all to reach the footer."""
-    from nibabel.freesurfer import mghformat
+    import nibabel  # as a whole: two threads that began at different parts of it could deadlock
 
+    mghformat = nibabel.freesurfer.mghformat
     with open_unzipped(path) as stream:
         block = stream.read(_MGH_HEADER_BYTES)
     if len(block) < _MGH_HEADER_BYTES or (stated := np.frombuffer(block, mghformat.header_dtype, 1)[0])["version"] != 1:

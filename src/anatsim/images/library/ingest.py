@@ -1,10 +1,12 @@
 """Adding scans to a library: only what is new, one image at a time, past any bad one."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from anatsim import parallel
@@ -26,6 +28,8 @@ _SCANS_BY_CORES = 128
 
 _THREAD_BYTES = 1 << 30
 """A scan that needs more goes to a process, which can be cancelled at once, and can run out of memory by itself."""
+
+_KEY_FILES_TOGETHER = 32
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def add(
 
     Parameters
     ----------
-    library : it keeps each image as soon as that is read, so a cancelled run loses nothing.
+    library : it keeps each scan as soon as that is read, so a cancelled run loses nothing.
     paths : image files, .key files, folders, zip archives, Slicer databases, and other libraries.
     axis_order : such as "RAS"; declares the axes of .key files that are in voxel coordinates.
     series : the SeriesInstanceUIDs to take from a database; all by default.
@@ -129,8 +133,11 @@ class _Run:
         """Returns the sources whose `known` features were replaced before they could be taken over."""
         spacing, progress = self._library.spacing, self._progress
         threads = 1 if self._scheduler else max(1, parallel.cores() // len(sources))
-        if not all(source.is_key for source in sources):
-            progress = partial(announce_compiling, progress)
+        if all(source.is_key for source in sources):
+            # Waiting for the disk after each would take longer than reading them again after a cancel.
+            together = min(math.ceil(len(sources) / 16), _KEY_FILES_TOGETHER)
+        else:
+            together, progress = 1, partial(announce_compiling, progress)
         results = parallel.run_tasks(
             parallel.cluster(self._scheduler) if self._scheduler else _pool_for(sources, spacing),
             sources,
@@ -142,13 +149,15 @@ class _Run:
         # Ids follow the order of the sources, not the order in which they happen to finish.
         ids = dict(zip((source.place for source in sources), self._library.reserve_ids(len(sources)), strict=True))
         waiting: list[tuple[Source, Description]] = []
-        for source, future in results:
-            if error := future.exception():
-                self._library.skip([_skip_for(source, error, kept=source.place in self._before)])
-            elif vacated.is_in_doubt(read := future.result()) or not self._store(
-                source, read, vacated, ids[source.place]
-            ):
-                waiting.append((source, read))
+        while batch := list(islice(results, together)):
+            with self._library.transaction():
+                for source, future in batch:
+                    if error := future.exception():
+                        self._library.skip([_skip_for(source, error, kept=source.place in self._before)])
+                        continue
+                    read = future.result()
+                    if vacated.is_in_doubt(read) or not self._store(source, read, vacated, ids[source.place]):
+                        waiting.append((source, read))
         vacated.settle([read for _, read in waiting])
         return [source for source, read in waiting if not self._store(source, read, vacated, ids[source.place])]
 

@@ -13,7 +13,7 @@ def transform(features: Features, affine: np.ndarray) -> Features:
     linear = affine[:3, :3]
     lengths = np.linalg.norm(linear, axis=0)
     turn = geometry.nearest_rotation(linear / lengths, reflect=True).astype(np.float32)
-    frames = features.frames @ turn.T
+    frames = (features.frames.reshape(-1, 3) @ turn.T).reshape(-1, 3, 3)
     # An unrotated row holds eigenvectors as columns.
     unrotated = features.flags & ROTATED == 0
     frames[unrotated] = turn @ features.frames[unrotated]
