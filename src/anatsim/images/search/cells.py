@@ -111,12 +111,11 @@ class _Level:
         room = empty(ROWS, WORDS), empty(ROWS, self.panels.shape[1] * PANEL)
         _keys(words, rows, slots, visits.starts, self.panels, self.squares, *room, keys)
         if count == 1:
-            columns = keys.min(axis=1, keepdims=True) & _COLUMN
-        else:
-            columns = np.empty((len(keys), count), np.int32)
-            _smallest(keys, *np.empty((3, keys.shape[1]), np.int32), columns)
-        slots, places = np.divmod(columns, each)
-        return np.take_along_axis(districts, slots, axis=1) * each + places
+            slots, places = np.divmod(keys.min(axis=1, keepdims=True) & _COLUMN, each)
+            return np.take_along_axis(districts, slots, axis=1) * each + places
+        closest = np.empty((len(keys), count), np.int32)
+        _smallest(keys, districts, *np.empty((3, keys.shape[1]), np.int32), closest)
+        return closest
 
 
 def _k_means(sample: np.ndarray, count: int) -> np.ndarray:
@@ -161,10 +160,12 @@ def _keys(
 
 
 @kernel
-def _smallest(keys: np.ndarray, least: np.ndarray, few: np.ndarray, ordered: np.ndarray, columns: np.ndarray) -> None:
-    """Fill in the columns of each row's smallest keys, smallest first. Quicker than np.partition."""
-    width, count = keys.shape[1], columns.shape[1]
-    piles = min(width, 16 * (count // 6 + 1))
+def _smallest(
+    keys: np.ndarray, districts: np.ndarray, least: np.ndarray, few: np.ndarray, ordered: np.ndarray, cells: np.ndarray
+) -> None:
+    """Fill in the cells of each row's smallest keys, smallest first. Quicker than np.partition."""
+    width, count = keys.shape[1], cells.shape[1]
+    each, piles = np.uint32(width // districts.shape[1]), min(width, 16 * (count // 6 + 1))
     for i in range(len(keys)):
         # Deal the row into piles. The `count` piles with the least keys hold all that are wanted.
         row, found = keys[i], np.intp(0)
@@ -175,12 +176,13 @@ def _smallest(keys: np.ndarray, least: np.ndarray, few: np.ndarray, ordered: np.
                 least[j] = min(least[j], row[uintp(start + j)])
         _sort(least, piles, ordered)
         for key in ordered[:count]:
-            for column in range((key & _COLUMN) % piles, width, piles):
+            for column in range(np.uint32(key & _COLUMN) % np.uint32(piles), width, piles):
                 few[uintp(found)] = row[uintp(column)]
                 found += row[uintp(column)] <= ordered[count - 1]
         _sort(few, found, ordered)
         for j in range(count):
-            columns[i, j] = ordered[j] & _COLUMN
+            column = np.uint32(ordered[j] & _COLUMN)
+            cells[i, j] = districts[i, column // each] * each + column % each
 
 
 @helper

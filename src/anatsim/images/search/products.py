@@ -7,6 +7,7 @@ The instruction is chosen while compiling, from the processor features that numb
 else depends on it, so a cache or a library can move between machines.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -151,7 +152,7 @@ def gather(words: np.ndarray, chosen: np.ndarray, rows: np.ndarray) -> None:
 
 def empty(*shape: int) -> np.ndarray:
     """An int32 array that starts on a cache line. A vector that straddles two takes twice as long to load."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.empty(size + 16, np.int32)
     return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
