@@ -7,21 +7,20 @@ from scan_builders import put, rescan
 
 from anatsim.images import Features, read_key
 
-RUNS, RUN = 100, 20
-"""A scan is so many runs of so many consecutive rows, each run from a warped head chosen at random."""
-
-NOISE = 4.0
-"""The standard deviation that is added to each rank of a descriptor, before it is ranked again."""
+NOISE = 7.0
+"""The standard deviation that is added to each rank. Two rows of one source then lie about as far apart as a real row
+and its nearest in a stranger."""
 
 PLANTED = 100
 """Every hundredth scan takes a fifth of its rows from a rescan of the one before."""
 
 
 class MixedHeads:
-    """Scan number n, counting from 1, is the same in every run."""
+    """A scan has the keypoints of one head, with descriptors drawn from all. Its number, from 1, seeds it."""
 
     def __init__(self, keys):
-        self._rows = Features.joined([read_key(path).rotated() for path in keys])
+        self._heads = [read_key(path).rotated() for path in keys]
+        self._descriptors = np.concatenate([head.descriptors for head in self._heads])
 
     def fill(self, library, count):
         """Add scans until the library has so many."""
@@ -41,8 +40,8 @@ class MixedHeads:
 
     def _stranger(self, number):
         rng = np.random.default_rng(number)
-        rows = self._rows[(rng.integers(len(self._rows) - RUN, size=(RUNS, 1)) + np.arange(RUN)).ravel()]
-        noisy = rows.descriptors + NOISE * rng.standard_normal(rows.descriptors.shape, np.float32)
-        ranks = np.empty_like(rows.descriptors)
+        rows = self._heads[number % len(self._heads)]
+        drawn = self._descriptors[rng.integers(len(self._descriptors), size=len(rows))]
+        noisy, ranks = drawn + NOISE * rng.standard_normal(drawn.shape, np.float32), np.empty_like(drawn)
         np.put_along_axis(ranks, noisy.argsort(axis=1), np.arange(64, dtype=np.uint8), axis=1)
         return replace(rows, descriptors=ranks)

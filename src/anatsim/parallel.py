@@ -163,6 +163,7 @@ def cluster(address: str) -> Pool:
     @contextmanager
     def start() -> Iterator[tuple[Executor, int]]:
         try:
+            import dask
             from distributed import Client
         except ImportError as error:
             raise InputError(f"{option('scheduler')} needs Dask. Install it with: pip install distributed") from error
@@ -170,7 +171,8 @@ def cluster(address: str) -> Pool:
             client = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"{address}: no Dask scheduler answers there ({error}). Check the address.") from error
-        with client:
+        # A task carries its data, so that any worker can run it again, and none needs to see the library.
+        with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             yield client.get_executor(pure=False), 2 * max(2, sum(client.nthreads().values()))
 
     return Pool(start)
