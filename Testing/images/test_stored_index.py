@@ -10,7 +10,7 @@ import pytest
 from scan_builders import library_of, put, random_features, rescan
 
 from anatsim import Cancelled, InputError, parallel
-from anatsim.images import Library, neighbour_graph, query_library
+from anatsim.images import Library, audit_library, neighbour_graph, query_library
 from anatsim.images.search import index, index_of, shards, storage, vote_from_outside, vote_outside
 from anatsim.images.search.shelf import INDEX
 
@@ -86,6 +86,16 @@ def test_an_index_that_lost_a_part_is_built_again(library, lost):
     with Library(library.path) as again:
         assert np.array_equal(index_of(again).votes, expected)
         assert query_library(again, rescan(SCANS["s2"], 0))[0].image.label == "s2"
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_graph_serves_an_audit_after_its_library_was_closed_and_opened_again(library, read_only):
+    for seed in (20, 21, 22):  # too many for every pair to be tried
+        put(library, str(seed), random_features(seed, 200))
+    again = put(library, "again", rescan(SCANS["s2"], 0))
+    with Library(library.path, read_only=read_only) as first:
+        graph = neighbour_graph(first)
+    assert [(pair.a, pair.b) for pair in audit_library(library, graph).pairs] == [(3, again)]
 
 
 def test_a_cancelled_build_leaves_nothing_behind_in_the_next(library, tmp_path):

@@ -50,6 +50,10 @@ class Graph:
     def images(self) -> list[Image]:
         return self.index.images
 
+    def read_from(self, library: Library) -> None:
+        """Let further searches read this library, which was perhaps opened anew since the graph was made of it."""
+        self.index.shards.shelf.library = library
+
     @cached_property
     def similarity(self) -> sparse.csr_array:
         """Sparse and symmetric: 1 - Jaccard distance, for every two images with anything in common.

@@ -58,6 +58,7 @@ class Library:
         self, path: str | Path, spacing: float | None = None, create: bool = False, read_only: bool = False
     ) -> None:
         self.path = Path(path).absolute()
+        self._decoded: dict[tuple[Any, ...], Image] = {}  # by their rows, as a run lists the images many times
         self.in_memory: dict[str, Any] = {}  # what was made of a cache, by its name, for as long as the file is open
         if spacing is not None and not 0 < spacing < math.inf:
             raise InputError(f"The spacing must be a number of millimetres above zero, not {spacing}.")
@@ -92,7 +93,9 @@ class Library:
 
     def images(self) -> list[Image]:
         """All images, by id."""
-        return self._images("ORDER BY id")
+        rows = self._db.run(f"SELECT {_COLUMNS} FROM images ORDER BY id")
+        self._decoded = {row: self._decoded.get(row) or _decode_image(row) for row in rows}
+        return list(self._decoded.values())
 
     def digests(self) -> list[str]:
         """The digests of all images, by id."""

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
+import numpy as np
+
 from anatsim.errors import InputError
 from anatsim.images.library import Cache, Image, Library, ReadOnly
 
@@ -20,16 +22,21 @@ class Shelf:
     """
 
     def __init__(self, library: Library | None = None, images: Sequence[Image] = ()) -> None:
-        self._library, self._images = library, images
+        self.library, self._images = library, images
         self._scratch: IO[bytes] | None = None
         self._spans: dict[str, tuple[int, int]] = {}
 
+    def descriptors(self, image: Image) -> np.ndarray:
+        """Of one of the library's images."""
+        assert self.library
+        return self.library.descriptors(image)
+
     def keep(self, values: dict[str, Any], outdated: Collection[str] = ()) -> bool:
         """Write to the library, unless it is read-only, or another run has meanwhile erased one of the images."""
-        if self._library and self._images:
-            with suppress(ReadOnly), self._library.transaction():
-                if self._library.digests()[: len(self._images)] == [image.digest for image in self._images]:
-                    self._library.remember(INDEX, values, outdated)
+        if self.library and self._images:
+            with suppress(ReadOnly), self.library.transaction():
+                if self.library.digests()[: len(self._images)] == [image.digest for image in self._images]:
+                    self.library.remember(INDEX, values, outdated)
                     return True
         return False
 
@@ -49,8 +56,8 @@ class Shelf:
                 start, size = self._spans[name]
                 self._scratch.seek(start)
                 values[name] = self._scratch.read(size)
-        if self._library and (stored := [name for name in names if name not in values]):
-            values |= self._library.recall(INDEX, stored)
+        if self.library and (stored := [name for name in names if name not in values]):
+            values |= self.library.recall(INDEX, stored)
             if len(values) < len(names):
-                raise InputError(f"{self._library.path}: another run has just changed its images. Run this again.")
+                raise InputError(f"{self.library.path}: another run has just changed its images. Run this again.")
         return [values[name] for name in names]

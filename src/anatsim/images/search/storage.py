@@ -39,7 +39,7 @@ def index_of(library: Library, progress: Progress = silent, scheduler: str | Non
     stored, head = _load(library, images, shelf, scheduler)
     if stored and len(stored.images) == len(images):
         return stored
-    census = _census(stored, images, library.descriptors, progress)
+    census = _census(stored, images, shelf.descriptors, progress)
     if stored and census.starts[-1] <= stored.limit:
         index = extend(stored, census, progress)
         _save(library, index, stored.votes, head["steps"])
@@ -87,7 +87,8 @@ def _load(library: Library, images: list[Image], shelf: Shelf, scheduler: str | 
                 return None, head
             library.in_memory[INDEX.name] = head, _read(library, head, images)
     index = library.in_memory[INDEX.name][1]
-    census, shards = replace(index.census, images=images), replace(index.shards, shelf=shelf, scheduler=scheduler)
+    census = replace(index.census, images=images, read=shelf.descriptors)
+    shards = replace(index.shards, shelf=shelf, scheduler=scheduler)
     return replace(index, census=census, shards=shards), head
 
 
