@@ -97,16 +97,25 @@ def first_lane(typing: Any, bits: Any) -> Any:
     return types.int64(types.uint64), build
 
 
-@_intrinsic
-def prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """Start to fetch the lanes that `load` would give into the processor's cache. They may lie beyond the array."""
+def _prefetcher(lines: int) -> Any:
+    @_intrinsic
+    def prefetch(typing: Any, array: Any, at: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            start = builder.bitcast(_address(context, builder, signature, values), ir.IntType(8).as_pointer())
+            number = ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
+            fetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+            to_read, often, as_data = number(0), number(2), number(1)
+            for line in range(lines):
+                builder.call(fetch, [builder.gep(start, [number(64 * line)]), to_read, often, as_data])
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = builder.bitcast(_address(context, builder, signature, values), ir.IntType(8).as_pointer())
-        number = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        for line in range(0, 4 * LANES, 64):
-            builder.call(fetch, [builder.gep(start, [number(line)]), number(0), number(2), number(1)])
+        return types.none(array, types.intp), build
 
-    return types.none(array, types.intp), build
+    return prefetch
+
+
+prefetch = _prefetcher(LANES // 16)
+"""``prefetch(array, at)`` starts to fetch what `load` would give into the cache. It may lie beyond the array."""
+
+prefetch_voxel = _prefetcher(1)
+"""The same for one value."""

@@ -77,7 +77,9 @@ class Sketch:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Sketch":
         with np.load(io.BytesIO(isal_zlib.decompress(content))) as stored:
-            signs = (2 * np.unpackbits(stored["bright"]) - np.unpackbits(stored["known"])).view(np.int8)
+            signs = np.unpackbits(stored["bright"]).view(np.int8)
+            signs += signs  # in place, which halves the time
+            signs -= np.unpackbits(stored["known"]).view(np.int8)
             shapes = stored["shapes"]
             parts = np.split(signs, np.cumsum(shapes.prod(axis=1)))
             layers = tuple(part.reshape(shape) for part, shape in zip(parts, shapes, strict=False))

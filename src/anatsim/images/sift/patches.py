@@ -4,6 +4,7 @@ import numpy as np
 from numba import uintp
 
 from anatsim.images.kernel import helper, inlined_helper, kernel, summing_helper
+from anatsim.images.lanes import prefetch_voxel
 from anatsim.images.sift.extrema import Keypoints
 from anatsim.images.sift.layout import MARGIN, Level
 
@@ -41,7 +42,17 @@ def sample(level: Level, first_plane: int, keypoints: Keypoints, frames: np.ndar
     pairs = np.ndarray(level.stored.size - 1, np.uint64, level.stored, strides=[level.stored.itemsize])
     shape = (*level.stored.shape, level.columns)
     _sample(
-        pairs, shape, first_plane, keypoints.positions, steps, cells, weights, corners.view(np.uint64), corners, patches
+        level.stored,
+        pairs,
+        shape,
+        first_plane,
+        keypoints.positions,
+        steps,
+        cells,
+        weights,
+        corners.view(np.uint64),
+        corners,
+        patches,
     )
     return patches
 
@@ -128,6 +139,7 @@ def gradient(patches: np.ndarray, row: int, n: int) -> tuple[np.float32, np.floa
 
 @kernel
 def _sample(
+    voxels: np.ndarray,
     pairs: np.ndarray,
     shape: tuple,
     first_plane: int,
@@ -144,6 +156,9 @@ def _sample(
         _locate(shape, first_plane, positions[row], steps[row], cells, weights)
         # Only this loop reads scattered voxels; the arithmetic is kept out of it, so that it can be vectorised.
         for n in range(SAMPLES):
+            later = np.intp(cells[uintp(min(n + 2 * SIDE**2, SAMPLES - 1))]) + (n & 1) * np.intp(size)
+            prefetch_voxel(voxels, later)
+            prefetch_voxel(voxels, later + np.intp(width))
             at = cells[n]
             corner_pairs[0, n], corner_pairs[1, n] = pairs[at], pairs[at + width]
             corner_pairs[2, n], corner_pairs[3, n] = pairs[at + size], pairs[at + size + width]
