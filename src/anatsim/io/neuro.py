@@ -5,7 +5,6 @@ whole time series to give one volume of it.
 """
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -157,7 +156,7 @@ def _qform(header: Any) -> np.ndarray:
     # The standard's own library is this lenient, and nibabel is not.
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     header["quatern_b"], header["quatern_c"], header["quatern_d"] = vector / max(1.0, float(np.linalg.norm(vector)))
-    with warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"):
         return header.get_qform()
 
 
