@@ -7,7 +7,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from anatsim import cli, parallel
+from anatsim import cli
+from anatsim.tuning import tune_process
 
 GRACE_SECONDS = 2.0
 """How long a command that is told to stop has to tidy up. It may be waiting for threads, which cannot be stopped."""
@@ -15,7 +16,7 @@ GRACE_SECONDS = 2.0
 
 def run() -> int:
     """Run the command of `sys.argv`, and return its exit status."""
-    parallel.tune_process()
+    tune_process()
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:

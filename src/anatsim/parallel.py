@@ -4,7 +4,6 @@ Slicer's own process can import this file, as the packages that it lacks are imp
 """
 
 import ctypes
-import gc
 import math
 import os
 import signal
@@ -21,6 +20,7 @@ from typing import Any, TypeVar
 from anatsim.errors import InputError
 from anatsim.options import option
 from anatsim.progress import Progress
+from anatsim.tuning import tune_process
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,12 +37,6 @@ _WORKER_ENV = {
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",  # macOS's Accelerate, which threadpoolctl cannot limit
 }
-_MALLOC_OPTIONS = [
-    (-8, 1),  # M_ARENA_MAX: the heaps that threads get for themselves are too small to keep anything
-    (-3, 32 << 20),  # M_MMAP_THRESHOLD: the most that an older glibc accepts
-    (-3, 96 << 20),
-    (-1, 512 << 20),  # M_TRIM_THRESHOLD
-]
 
 
 class Hung(BrokenExecutor):
@@ -66,15 +60,6 @@ def cores() -> int:
         return loky.cpu_count()
     except ValueError:
         raise InputError("The environment variable LOKY_MAX_CPU_COUNT must be a whole number, or not set.") from None
-
-
-def tune_process() -> None:
-    """Settings for a process that is wholly ours, which a library may not impose on its caller."""
-    gc.set_threshold(50_000)  # else all that is imported is searched for garbage, again and again
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # glibc then keeps a head's arrays for the next one. Fresh pages from the system take a fifth longer.
-        for number, value in _MALLOC_OPTIONS:
-            mallopt(number, value)
 
 
 @contextmanager

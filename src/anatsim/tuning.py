@@ -1,0 +1,21 @@
+"""Settings for a process that is wholly ours. A library may not impose them on its caller."""
+
+import ctypes
+import gc
+import sys
+
+_MALLOC_OPTIONS = [
+    (-8, 1),  # M_ARENA_MAX: the heaps that threads get for themselves are too small to keep anything
+    (-3, 32 << 20),  # M_MMAP_THRESHOLD: the most that an older glibc accepts
+    (-3, 96 << 20),
+    (-1, 512 << 20),  # M_TRIM_THRESHOLD
+]
+
+
+def tune_process() -> None:
+    """Search for garbage less often, and keep freed memory."""
+    gc.set_threshold(50_000)  # else all that is imported is searched, again and again
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # glibc then keeps a head's arrays for the next one. Fresh pages from the system take a fifth longer.
+        for number, value in _MALLOC_OPTIONS:
+            mallopt(number, value)
