@@ -3,7 +3,6 @@
 import copy
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import numba
 from numba.core.caching import FunctionCache
 
 from anatsim import parallel
+from anatsim.progress import silent
 
 # Without numba's runtime, nothing can be allocated, and views of arrays cost no reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
@@ -48,8 +48,7 @@ def warming_up(first: Callable[[], None], *later: Callable[[], None]) -> Iterato
         try:
             first()
         except _NotCompiled:
-            with parallel.processes(1).start() as (process, _):
-                wait([process.submit(each) for each in (first, *later)])
+            list(parallel.run_tasks(parallel.processes(1), [first, *later], lambda work: work, "", silent))
 
     with parallel.thread_pool(1) as meanwhile:
         meanwhile.submit(warm_up)
