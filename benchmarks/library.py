@@ -1,10 +1,11 @@
 """Adding, graph, query and audit, beside featExtract and featMatchMultiple.
 
 Usage: python benchmarks/library.py FOLDER [PART ...]. The warped heads are kept in the folder between runs. The parts
-are start, add, recall, graph and large; all by default.
+are start, add, busy, recall, graph and large; all by default.
 """
 
 import shutil
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -33,16 +34,28 @@ def start_up(scratch):
     anatsim("images", "audit", scratch / "warm", *heads)
 
 
-def adding(scratch):
-    heading("add a folder", "featExtract s", "CPU s", "anatsim s", "CPU s", "speed-up", "again, nothing new s")
+def adding(scratch, title="add a folder", repeats=TURNS):
+    heading(title, "featExtract s", "CPU s", "anatsim s", "CPU s", "speed-up", "again, nothing new s")
+    scratch = Path(tempfile.mkdtemp(dir=scratch))
     ch2 = scratch / "ch2"
     ch2.mkdir()
     for copy in range(40):
         shutil.copy(DATA / "featextract/ch2.nii.gz", ch2 / f"{copy}.nii.gz")
+    anatsim("images", "add", scratch / "compiled", ch2 / "0.nii.gz")
     for name, folder in [("16 OASIS brains", DATA / "heads/oasis"), ("ch2, a whole head, 40 times", ch2)]:
-        turns = [add_both_ways(folder, scratch / f"{folder.name}-{turn}") for turn in range(TURNS)]
+        turns = [add_both_ways(folder, scratch / f"{folder.name}-{turn}") for turn in range(repeats)]
         peer, peer_cpu, ours, cpu, again = map(median, zip(*turns, strict=True))
         row(name, peer, peer_cpu, ours, cpu, f"{peer / ours:.1f}×", again)
+
+
+def adding_while_busy(scratch):
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(parallel.cores())]
+    try:
+        adding(scratch, "the same, with an endless loop on each core", repeats=1)
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
 
 
 def add_both_ways(folder, scratch):
@@ -109,6 +122,7 @@ if __name__ == "__main__":
         parts = {
             "start": start_up,
             "add": adding,
+            "busy": adding_while_busy,
             "recall": real_recall,
             "graph": partial(graphs, keys=warped),
             "large": partial(on_500, keys=warped),
