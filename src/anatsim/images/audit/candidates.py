@@ -7,8 +7,6 @@ from functools import partial
 from itertools import combinations
 from typing import Literal
 
-import numpy as np
-
 from anatsim.images.audit.joining import members, numbering
 from anatsim.images.features import MIRROR, permute_bins
 from anatsim.images.graph import Graph
@@ -18,7 +16,7 @@ from anatsim.images.search import Index, index_of, vote_from_outside, vote_outsi
 from anatsim.progress import Progress, silent
 
 ALL_PAIRS = 16
-"""Among up to this many different scans, every pair gets the thorough look."""
+"""Among up to this many different scans, every pair is measured."""
 
 NEIGHBOURS = 4
 MIRROR_CANDIDATES = 1
@@ -41,7 +39,7 @@ def find_matches(library: Library, graph: Graph, verifier: Verifier, progress: P
     distinct, same_digest = list(first_with.values()), [(first_with[image.digest], image) for image in graph.images]
     verifier.verify((a, b) for a, b in same_digest if a != b)
     if len(images) <= ALL_PAIRS:
-        verifier.verify(combinations(images, 2))
+        verifier.follow(dict.fromkeys(combinations(images, 2), "none"))
         return
     place = {image: n for n, image in enumerate(graph.images)}
     near = [(a, graph.images[b]) for a in images for b in graph.neighbours(place[a], NEIGHBOURS)[0]]
@@ -133,11 +131,18 @@ def _beyond(
 
 
 def _typical_first(graph: Graph) -> list[Image]:
-    """The images, first those that most others count among their nearest neighbours."""
-    neighbours = [graph.neighbours(place, NEIGHBOURS)[0] for place in range(len(graph.images))]
-    chosen = np.bincount(np.concatenate(neighbours), minlength=len(graph.images))
-    order = np.lexsort((np.array([image.digest for image in graph.images]), -chosen))
-    return [graph.images[place] for place in order]
+    """The images, first the central ones of the commonest kinds. Images of a kind are each other's neighbours.
+
+    The kinds take turns in proportion to their sizes. Counting neighbours alone would favour noisy scans.
+    """
+    places = range(len(graph.images))
+    chosen = {(a, int(b)) for a in places for b in graph.neighbours(a, NEIGHBOURS)[0]}
+    votes = Counter(b for _, b in chosen)
+    weight: dict[int, float] = {}
+    for kind in members(numbering(places, [(a, b) for a, b in chosen if (b, a) in chosen])).values():
+        kind.sort(key=lambda place: (-votes[place], graph.images[place].digest))
+        weight |= {place: len(kind) / turn for turn, place in enumerate(kind, 1)}
+    return [graph.images[place] for place in sorted(places, key=lambda n: (-weight[n], graph.images[n].digest))]
 
 
 def _searching(images: list[Image]) -> list[Image]:

@@ -9,7 +9,8 @@ measure            all of the above for one pair; the result is a `measurement`
 model              from a measurement to `evidence`
 verifier           the same for the pairs of a library, each only once
 
-`lookalikes` proposes the pairs that the graph cannot see: other contrasts, and resized copies.
+`lookalikes` proposes the pairs that the graph cannot see: other contrasts, and resized copies. It compares the `edges`
+of scans that `anchors` has laid on a template.
 """
 
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from anatsim.images.matching.align import consensus as consensus
     from anatsim.images.matching.align import first_rows as first_rows
     from anatsim.images.matching.align import match as match
+    from anatsim.images.matching.compiling import warm_up as warm_up
     from anatsim.images.matching.evidence import ALIKE as ALIKE
     from anatsim.images.matching.evidence import DIFFERENT as DIFFERENT
     from anatsim.images.matching.evidence import MATCHES as MATCHES

@@ -72,6 +72,12 @@ def look_from(
     return _count(a, b, matches, loose, bendable, pose, affine, spacing)
 
 
+def glance(a: Features, b: Features, matches: Matches, spacing: float) -> KeypointLook:
+    """The keypoints in the rough pose on which most agree. That is enough to tell how many follow one bending."""
+    loose = align.consensus(matches, spacing).distinct()
+    return _count(a, b, matches, loose, loose, geometry.fit_rigid(loose.a.positions, loose.b.positions), False, spacing)
+
+
 def look_alone(a: Features, b: Features, matches: Matches, spacing: float) -> KeypointLook:
     """The keypoints in their own best pose, for scans that have no sketch."""
     loose = align.consensus(matches, spacing)

@@ -13,8 +13,8 @@ from anatsim.images.matching.evidence import Agreement
 from anatsim.images.matching.measurement import Measurement
 from anatsim.images.matching.scan import Scan
 
-Lead: TypeAlias = Literal["plain", "mirrored", "resized"] | np.ndarray
-"""Why a pair is a candidate: its keypoints, as they are or mirrored; its layout; or a (4, 4) pose from a to b."""
+Lead: TypeAlias = Literal["plain", "mirrored", "resized", "none"] | np.ndarray
+"""Why a pair is tried: its keypoints, as they are or mirrored; its layout; nothing; or a (4, 4) pose from a to b."""
 
 _GLANCES = (150, 600)  # blocks
 _OTHER_VIEW_ROWS = 1500  # of the largest keypoints, which are the ones that outlast a change of contrast
@@ -26,18 +26,14 @@ _UNMISTAKABLE = 0.5  # a body matches its own mirror image weakly, but not at th
 def measure(a: Scan, b: Scan, lead: Lead | None = None) -> Measurement:
     """Measure two scans, with transforms from a to b.
 
-    With a `lead`, glances come first, at ever more blocks in the pose that it suggests. They settle most pairs of
-    strangers. Any other pair gets the thorough look, in all of its views and from all guesses.
+    With a `lead`, glances come first, which settle most pairs of strangers. Any other pair gets the thorough look, in
+    all of its views and from all guesses.
     """
     if _shows_more(a, b):
         return measure(b, a, np.linalg.inv(lead) if isinstance(lead, np.ndarray) else lead).reversed()
     pair = _Pair(a, b)
-    if lead is not None:
-        for blocks in _GLANCES:
-            if not model.deserves_more(glance := pair.glance(lead, blocks)):
-                return glance
-            if not glance.dense or glance.keypoints.exact >= keypoints.SURE_MATCHES:
-                break
+    if lead is not None and (settled := pair.settle(lead)):
+        return settled
     direct = pair.look(mirrored=False)
     if _coincide(direct, _UNMISTAKABLE):
         return direct
@@ -120,7 +116,33 @@ class _Pair:
         guesses += pose.copy_guesses(self.a, self.b) + ([] if mirrored else pose.grid_guesses(self.a, self.b))
         return [guess for guess in [*self._hints, *guesses] if (np.linalg.det(guess) < 0) == mirrored]
 
-    def glance(self, lead: Lead, blocks: int) -> Measurement:
+    def settle(self, lead: Lead) -> Measurement | None:
+        """A glance that leaves no doubt that these are strangers, if one does.
+
+        The first is at the keypoints, if the lead came from them. Then come ever more blocks, in the lead's pose.
+        """
+        view = lead if isinstance(lead, str) else None
+        if view in ("plain", "mirrored") and model.are_strangers(glance := self._keypoint_glance(view == "mirrored")):
+            return glance
+        if view == "none":
+            # Only where the keypoints give a sure pose can a glance stand in for all the guesses.
+            loose = align.consensus(self.matches(False, False), self.spacing).distinct()
+            if not (len(loose) >= keypoints.SURE_MATCHES and model.are_strangers(self._keypoint_glance(mirrored=True))):
+                return None
+            lead = "plain"
+        for blocks in _GLANCES:
+            if not model.deserves_more(glance := self._glance(lead, blocks)):
+                return glance
+            if not glance.dense or glance.keypoints.exact >= keypoints.SURE_MATCHES:
+                break
+        return None
+
+    def _keypoint_glance(self, mirrored: bool) -> Measurement:
+        found = keypoints.glance(self.a.rows, self.b.rows, self.matches(mirrored, False), self.spacing)
+        found = replace(found, transform=(np.array(found.transform) @ _flip(mirrored)).tolist())
+        return Measurement(found, None, self.spacing, mirrored, negated=False, thorough=False)
+
+    def _glance(self, lead: Lead, blocks: int) -> Measurement:
         mirrored, looked = isinstance(lead, str) and lead == "mirrored", None
         if self._sketched:
             looked = self._dense_look(self._hints or self._guesses_from(lead), blocks)

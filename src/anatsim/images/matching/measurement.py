@@ -1,14 +1,14 @@
 """All that was measured of a pair of scans. A library keeps this, and the model judges it afresh at each audit."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anatsim.images.matching.dense import DenseLook
 from anatsim.images.matching.keypoints import KeypointLook
 
-VERSION = 3
+VERSION = 4
 """Raise it when a change to this package changes what is measured."""
 
 
@@ -42,7 +42,7 @@ class Measurement:
         return replace(self, keypoints=keypoints, dense=dense)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Measurement":

@@ -88,9 +88,7 @@ def deviations(found: Measurement, strangers: Mapping[str, Strangers] = STRANGER
         result[name] = _deviation(share, look.blocks, level, usual.spread)
     if points.bendable >= SURE_MATCHES:
         # Two witnesses of one bending say more than either, but only as far as both go.
-        usual = strangers["keypoints"]
-        bent = _deviation(points.bent / points.bendable, points.bendable, usual.level, usual.spread)
-        result["keypoints"] = math.sqrt(2) * min(bent, result["supple"])
+        result["keypoints"] = math.sqrt(2) * min(_bent_deviation(points, strangers["keypoints"]), result["supple"])
     return result
 
 
@@ -115,6 +113,14 @@ def deserves_more(glance: Measurement) -> bool:
     if _many_keypoints_agree(glance.keypoints) or glance.keypoints.exact >= SURE_MATCHES:
         return True
     return max(deviations(glance).values()) > GLANCE_DEVIATION if glance.dense else score(glance) > -POSE_COST / 2
+
+
+def are_strangers(glance: Measurement) -> bool:
+    """Whether keypoints alone settle a pair: many match, so both show one anatomy and contrast, but none closely."""
+    points = glance.keypoints
+    if points.bendable < SURE_MATCHES or deserves_more(glance):
+        return False
+    return _bent_deviation(points, STRANGERS["keypoints"]) < GLANCE_DEVIATION
 
 
 def judge(found: Measurement, scans: int, strangers: Mapping[str, Strangers] = STRANGERS) -> Evidence:
@@ -154,6 +160,10 @@ def _many_keypoints_agree(points: KeypointLook) -> bool:
 def _keypoint_score(points: KeypointLook) -> float:
     counts = points.exact, points.near, points.far
     return sum(map(math.prod, zip(RING_WEIGHTS, counts, strict=True))) - POSE_COST * (1 + points.affine)
+
+
+def _bent_deviation(points: KeypointLook, usual: Strangers) -> float:
+    return _deviation(points.bent / points.bendable, points.bendable, usual.level, usual.spread)
 
 
 def _deviation(share: float, trials: float, level: float, spread: float) -> float:

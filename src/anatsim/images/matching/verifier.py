@@ -26,7 +26,7 @@ FULL_GROUP = 50
 
 _SECONDS_FOR_PROCESSES = 6.0  # half of the work holds the GIL, but a process takes a second to start
 _GLANCE_SECONDS, _LOOK_SECONDS = 0.01, 0.06
-_MEASURED = Cache("evidence", measurement.VERSION, Measurement.to_json, Measurement.from_json)
+_MEASURED = Cache[str]("evidence", measurement.VERSION)
 
 
 class Verifier:
@@ -42,7 +42,8 @@ class Verifier:
         self.scans = len({content_of(image) for image in library.images()})
         self._guests: dict[Image, Packed] = {}
         self._stored = lru_cache(256)(self._load)
-        self._known = library.recall(_MEASURED)
+        self._known: dict[str, str] = {}  # as JSON, which is smaller; read from the library when they are needed
+        self._knows_all = False
         self._verdicts: dict[str, str] = {}
 
     def admit(self, guest: Entry) -> None:
@@ -55,15 +56,15 @@ class Verifier:
 
     def verify(self, pairs: Iterable[Link]) -> None:
         """Look thoroughly at those of these pairs that have not had such a look."""
-        pending = [pair for pair in pairs if not ((known := self._known.get(_key(*pair))) and known.thorough)]
+        pending = [pair for pair in pairs if not ((known := self._recalled(_key(*pair))) and known.thorough)]
         self._measure(dict.fromkeys(pending), _LOOK_SECONDS)
 
     def follow(self, leads: Mapping[Link, Lead]) -> None:
         """Glance at candidates in the way in which they were found, and look thoroughly at those that may match."""
 
         def is_settled(pair: Link, lead: Lead) -> bool:
-            known = self._known.get(_key(*pair))
-            is_plain = isinstance(lead, str) and lead == "plain"
+            known = self._recalled(_key(*pair))
+            is_plain = isinstance(lead, str) and lead in ("plain", "none")
             return known is not None and (known.thorough or (is_plain and not known.mirrored))
 
         self._measure({pair: lead for pair, lead in leads.items() if not is_settled(pair, lead)}, _GLANCE_SECONDS)
@@ -75,7 +76,7 @@ class Verifier:
         transform = np.eye(4) if a.digest == b.digest else copy_transform(a, b)
         rigid = np.allclose(transform[:3, :3].T @ transform[:3, :3], np.eye(3), atol=1e-3)
         exact = Evidence(SAME_IMAGE, 0, 0, 0.0, 0.0, [], False, False, BY_VOXELS, 0.0, 1.0, False)
-        if _key(a, b) in self._known and (found := model.judge(self._measured(a, b), self.scans)).is_match:
+        if self._recalled(_key(a, b)) and (found := model.judge(self._measured(a, b), self.scans)).is_match:
             exact = replace(exact, matches=found.matches, loose_matches=found.loose_matches, share=found.share)
         mirrored = bool(np.linalg.det(transform) < 0)
         return replace(exact, transform=transform.tolist(), affine=not rigid, mirrored=mirrored)
@@ -90,9 +91,11 @@ class Verifier:
         for image in images:
             holders[_short(image)].append(image)
         found = exact_copies(images) if SAME_IMAGE in wanted else []
+        if not self._knows_all:
+            self._known, self._knows_all = self.library.recall(_MEASURED) | self._known, True
         for key, known in self._known.items():
             if key not in self._verdicts:
-                self._verdicts[key] = model.judge(known, self.scans).verdict
+                self._verdicts[key] = model.judge(Measurement.from_json(known), self.scans).verdict
             if self._verdicts[key] in wanted:
                 first, second = (holders[short] for short in key.split())
                 if first and second and content_of(first[0]) != content_of(second[0]):
@@ -102,6 +105,9 @@ class Verifier:
     def packed(self, image: Image) -> Packed:
         """What is compared of an image or a guest."""
         return self._guests[image] if image in self._guests else self._stored(image)
+
+    def sketch(self, image: Image) -> bytes | None:
+        return self._guests[image].sketch if image in self._guests else self.library.sketch(image)
 
     def keep(self, cache: Cache[T], values: Mapping[str, T]) -> None:
         """Store derived data in the library, unless a guest had a part in it."""
@@ -124,8 +130,14 @@ class Verifier:
     def _load(self, image: Image) -> Packed:
         return Packed(image.digest, self.library.sketch(image), self.library.spacing, self.library.features(image))
 
+    def _recalled(self, key: str) -> Measurement | None:
+        if key not in self._known and not self._knows_all:
+            self._known |= self.library.recall(_MEASURED, [key])
+        return Measurement.from_json(self._known[key]) if key in self._known else None
+
     def _measured(self, a: Image, b: Image) -> Measurement:
-        known = self._known[_key(a, b)]
+        known = self._recalled(_key(a, b))
+        assert known
         return known.reversed() if a.digest > b.digest else known
 
     def _measure(self, leads: Mapping[Link, Lead | None], seconds: float) -> None:
@@ -143,7 +155,7 @@ class Verifier:
         try:
             for key, found in self.run(list(pending), task, "Verifying pairs", seconds):
                 if found.thorough or not found.mirrored or key not in self._known:
-                    self._known[key] = fresh[key] = found
+                    self._known[key] = fresh[key] = found.to_json()
                     self._verdicts.pop(key, None)
         finally:
             self.keep(_MEASURED, fresh)
