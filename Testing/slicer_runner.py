@@ -13,6 +13,8 @@ from pathlib import Path
 import slicer
 
 sys.path += [str(Path(__file__).parent), str(Path(__file__).parent / "host")]
+if only := os.environ.get("ANATSIM_TEST_ONLY", "").split():
+    unittest.defaultTestLoader.testNamePatterns = [f"*{words}*" for words in only]
 suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(os.environ["ANATSIM_TEST_MODULE"]))
 result = unittest.TextTestRunner(sys.stdout, verbosity=2).run(suite)
 outcome = {

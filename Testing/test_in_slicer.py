@@ -50,7 +50,9 @@ def test_every_self_test_runs_and_passes(module, tmp_path):
     assert file.exists(), done.stdout
     outcome = json.loads(file.read_text())
     assert not outcome["failures"], "\n".join(outcome["failures"])
-    assert outcome["ran"] == len(re.findall(r"^    def test", CASES[module].read_text(), re.MULTILINE)) > 0
+    assert outcome["ran"] > 0
+    if not os.environ.get("ANATSIM_TEST_ONLY"):
+        assert outcome["ran"] == len(re.findall(r"^    def test", CASES[module].read_text(), re.MULTILINE))
     assert "Traceback" not in done.stdout, done.stdout  # an exception in a Qt slot reaches no test
     assert done.returncode == 0, done.stdout
 

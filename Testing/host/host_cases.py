@@ -1,9 +1,11 @@
 """The host layer's tests, which test_in_slicer.py runs inside Slicer, on real processes and the real pip."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import unittest
 import zipfile
@@ -15,7 +17,8 @@ import qt
 import slicer
 
 from anatsim.errors import Cancelled, InputError
-from anatsim.host import packages
+from anatsim.host import interpreters, packages
+from anatsim.host.jobs import in_thread
 from anatsim.host.module import Logic
 from anatsim.host.process import Program, WorkerError
 from anatsim.host.table_view import TableView
@@ -26,7 +29,7 @@ PATH = [Path(__file__).parent, packages.PACKAGE.parent]
 
 
 def stand_in(*arguments):
-    return Program("stand_in", list(map(str, arguments)), PATH, cooperative=True)
+    return Program("stand_in", list(map(str, arguments)), PATH, cooperative=True, repeatable=True)
 
 
 def only(program):
@@ -87,6 +90,17 @@ class Jobs(Case):
         self.assertTrue((self.folder / "stopped").exists())
         self.assertTrue(row.widget.isHidden())
 
+    def test_the_event_loop_turns_while_a_thread_works_and_a_cancel_waits_for_it(self):
+        self.assertEqual(self.logic.run(in_thread("Adding", sum, [1, 2])), 3)
+        self.assertRaises(ValueError, self.logic.run, in_thread("Failing", int, "x"))
+        released = threading.Event()
+        job = self.logic.run(in_thread("Waiting", released.wait, 60), wait=False)
+        until(lambda: job.stage.name == "Waiting")
+        job.cancel()
+        qt.QTimer.singleShot(200, released.set)
+        self.assertRaises(Cancelled, job.wait)
+        self.assertTrue(released.is_set())
+
     @unittest.skipIf(sys.platform == "win32", "os.kill cannot probe a process there")
     def test_a_worker_that_ignores_cancel_is_killed(self):
         job = self.logic.run(only(stand_in("hang")), wait=False)
@@ -95,6 +109,39 @@ class Jobs(Case):
         job.cancel()
         until(lambda: not job.running)
         self.assertIsInstance(job.error, Cancelled)
+        self.assertRaises(ProcessLookupError, os.kill, pid, 0)
+
+
+@unittest.skipIf(sys.platform == "win32", "os.kill cannot probe a process there")
+class Resting(Case):
+    def pid(self):
+        return int(self.logic.run(only(stand_in("hold", self.folder / "held"))))
+
+    def check_ends(self, pid):
+        with self.assertRaises(ProcessLookupError):
+            until(lambda: os.kill(pid, 0))
+
+    def test_a_worker_is_used_again_after_a_success_and_holds_no_file(self):
+        first = self.pid()
+        self.assertEqual((self.folder / "held").read_text(), "closed")
+        self.assertEqual(self.pid(), first)
+        self.assertRaises(WorkerError, self.logic.run, only(stand_in("raise")))
+        self.assertNotEqual(self.pid(), first)
+
+    def test_a_changed_environment_or_a_killed_worker_gives_a_new_one(self):
+        first = self.pid()
+        with mock.patch.dict(os.environ, {"LOKY_MAX_CPU_COUNT": "77"}):
+            self.assertNotEqual(self.pid(), first)
+        self.assertEqual(self.pid(), first)
+        os.kill(first, signal.SIGKILL)
+        time.sleep(0.5)  # without the event loop
+        self.assertNotEqual(self.pid(), first)
+
+    def test_a_worker_ends_when_it_has_rested_long_or_is_dismissed(self):
+        with mock.patch.object(interpreters, "REST_SECONDS", 0.1):
+            self.check_ends(self.pid())
+        pid = self.pid()
+        interpreters.dismiss_all()
         self.assertRaises(ProcessLookupError, os.kill, pid, 0)
 
 

@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 import time
+import weakref
+from pathlib import Path
 
 from anatsim.cli.feedback import Worker
 from anatsim.errors import Cancelled
@@ -37,5 +39,10 @@ elif behaviour == "locate":
 
     import six
 
-    print(six.__file__, flush=True)
-    subprocess.run([sys.executable, "-c", "import six; print(six.__file__)"], check=True)
+    print(six.__file__)
+    print(subprocess.check_output([sys.executable, "-c", "import six; print(six.__file__)"], text=True), end="")
+elif behaviour == "hold":
+    garbage = [open(sys.argv[2], "w")]  # noqa: SIM115
+    garbage.append(garbage)
+    weakref.finalize(garbage[0], Path(sys.argv[2]).write_text, "closed")
+    print(os.getpid(), end="")

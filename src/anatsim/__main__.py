@@ -1,5 +1,6 @@
 """The `anatsim` command as a process of its own: its signals, its standard streams and its exit."""
 
+import atexit
 import gc
 import os
 import signal
@@ -17,6 +18,7 @@ GRACE_SECONDS = 2.0
 def run() -> int:
     """Run the command of `sys.argv`, and return its exit status."""
     tune_process()
+    atexit.register(gc.freeze)  # else all that is imported is searched for garbage once more
     received: list[int] = []
 
     def stop(number: int, _frame: object) -> None:
@@ -41,7 +43,6 @@ def run() -> int:
             raise
     finally:
         _flush_streams()
-        gc.freeze()
     return 128 + received[0] if received else status
 
 

@@ -6,6 +6,8 @@ so `with` and `finally` clear up as usual.
 """
 
 from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import wait
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 import qt
@@ -15,11 +17,27 @@ from slicer.i18n import tr as _
 from anatsim import options
 from anatsim.errors import Cancelled
 from anatsim.host.process import Process, Program, Stage
+from anatsim.parallel import thread_pool
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Program | Stage, str, T]
 
-_POLL_MILLISECONDS = 25
+_POLL_MILLISECONDS = 10
+
+
+def in_thread(stage: str, function: Callable[..., T], *arguments: object) -> Steps[T]:
+    """In a job, `yield from` this to work on arrays or files that are too large for one step.
+
+    The function must leave the scene, VTK and Qt alone. It cannot be stopped, so a cancel waits for it.
+    """
+    with thread_pool(1) as thread:
+        future = thread.submit(function, *arguments)
+        # Slicer's event loop holds the GIL, so the thread runs only during these waits.
+        while not wait([future], _POLL_MILLISECONDS / 1000).done:
+            with suppress(Cancelled):  # it is raised again at each yield
+                yield Stage(stage)
+    yield Stage(stage)
+    return future.result()
 
 
 class Job:
@@ -114,5 +132,5 @@ class Job:
         """Leave no process behind when the application quits."""
         self.cancel()
         if self.process:
-            self.process.wait()
+            self.process.abandon()
             self._advance()

@@ -52,6 +52,11 @@ class Layouts:
             slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)  # the views take their size
         return True
 
+    def make_room(self) -> None:
+        """Call this when a saved scene may have brought one of the layouts."""
+        if (manager := slicer.app.layoutManager()) and manager.layout in self._descriptions:
+            _fold_probe()
+
     def give_back(self) -> None:
         """Return to the user's layout, unless they have chosen another since."""
         manager = slicer.app.layoutManager()
@@ -80,14 +85,18 @@ def _borrow(number: int) -> None:
     manager = slicer.app.layoutManager()
     if manager.layout not in _OURS:
         manager.setProperty(_USERS, manager.layout)
-    if slicer.util.mainWindow().height < _SHORT_WINDOW and not _data_probe().collapsed:
-        manager.setProperty(_FOLDED_PROBE, True)
-        _data_probe().collapsed = True
+    _fold_probe()
     manager.setLayout(number)
 
 
+def _fold_probe() -> None:
+    if slicer.util.mainWindow().height < _SHORT_WINDOW and not _data_probe().collapsed:
+        slicer.app.layoutManager().setProperty(_FOLDED_PROBE, True)
+        _data_probe().collapsed = True
+
+
 def _data_probe() -> Any:
-    return slicer.util.findChild(slicer.util.mainWindow(), "DataProbeCollapsibleWidget")
+    return slicer.util.mainWindow().findChild(qt.QWidget, "DataProbeCollapsibleWidget")
 
 
 def _users_layout() -> int:

@@ -36,13 +36,13 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic, ScriptedL
 from slicer.util import VTKObservationMixin
 
 from anatsim.errors import Cancelled, InputError
-from anatsim.host import packages
+from anatsim.host import interpreters, packages
 from anatsim.host.flags import flags
 from anatsim.host.jobs import Job, Steps
 from anatsim.host.labels import WrappedLabels
 from anatsim.host.layouts import Layouts
 from anatsim.host.process import Stage, WorkerError
-from anatsim.host.widgets import ProgressRow, panel_scroller, set_text, show_error
+from anatsim.host.widgets import ProgressRow, reveal, set_text, show_error
 from anatsim.scene.owned import Owned
 
 HOMEPAGE = "https://github.com/AnatomicalSimilarity/SlicerAnatomicalSimilarity"
@@ -232,7 +232,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def scrollTo(self, widget: Any) -> None:
         """Bring a part of the panel into sight, once the panel has been laid out."""
         if self._entered and slicer.util.mainWindow():
-            qt.QTimer.singleShot(_LAYOUT_MILLISECONDS, lambda: panel_scroller().ensureWidgetVisible(widget, 0, 0))
+            qt.QTimer.singleShot(_LAYOUT_MILLISECONDS, lambda: reveal(widget))
 
     def foldInput(self, folded: bool) -> None:
         """Fold the .ui file's `inputSection` to give an answer room, or open it; and go to the panel's top."""
@@ -280,6 +280,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Slicer's Reload runs only the module's own file again. `anatsim` stays, as the other module holds it too."""
         for name in [name for name in sys.modules if name.partition(".")[0] == f"{self.moduleName}Lib"]:
             del sys.modules[name]
+        interpreters.dismiss_all()
         self.layouts.give_back()
         super().onReload()
         slicer.util.getModuleWidget(self.moduleName).enter()
@@ -303,6 +304,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _catchUp(self) -> None:
         if self._entered and self.layouts.missed:
             self.layouts.missed = False
+            self.layouts.make_room()
             self.attempt(self.logic.redraw)
             self._refreshIfBound()
         if self._entered and (action := self._postponed):

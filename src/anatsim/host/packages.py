@@ -14,6 +14,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
+from anatsim.host import interpreters
 from anatsim.host.jobs import Steps
 from anatsim.host.process import Program, Stage, WorkerError
 
@@ -47,7 +48,7 @@ def is_installed() -> bool:
 def worker(arguments: Sequence[str]) -> Program:
     """The `anatsim` command, on the private packages."""
     environment = {"NUMBA_CACHE_DIR": os.environ.get("NUMBA_CACHE_DIR") or str(folder() / "compiled")}
-    return Program("anatsim", arguments, [folder(), PACKAGE.parent], environment, cooperative=True)
+    return Program("anatsim", arguments, [folder(), PACKAGE.parent], environment, cooperative=True, repeatable=True)
 
 
 def install() -> Steps[None]:
@@ -69,6 +70,7 @@ def install() -> Steps[None]:
         (site / _RECEIPT).write_text(json.dumps(_versions(borrowed)))
         if not is_installed():  # else another Slicer was quicker, and may be using it
             if target.exists():
+                interpreters.dismiss_all()  # they have its libraries loaded
                 target.rename(Path(scratch, "outdated"))
             shutil.move(site, target)
 

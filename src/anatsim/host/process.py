@@ -1,4 +1,4 @@
-"""One child process of PythonSlicer. It speaks the protocol of `anatsim.cli.feedback.Worker`."""
+"""One run of a program in a child process. It speaks the protocol of `anatsim.cli.feedback.Worker`."""
 
 import json
 import logging
@@ -16,12 +16,13 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
+from anatsim import options
 from anatsim.cli.command import BAD_INPUT, FOUND
 from anatsim.errors import InputError
+from anatsim.host import interpreters
 
 GRACE_SECONDS = 3.0
 """How long a cancelled worker has to stop by itself."""
-_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "PYTHONIOENCODING": "utf-8", "PYTHONFAULTHANDLER": "1"}
 
 
 class WorkerError(RuntimeError):
@@ -45,7 +46,8 @@ class Stage:
 class Program:
     """`python -m module arguments`, with `path` before all else on its path.
 
-    One that is `cooperative` takes `--worker CANCEL_FILE`; any other is cancelled by killing it.
+    One that is `cooperative` takes `--worker CANCEL_FILE`; any other is cancelled by killing it. One that is
+    `repeatable` leaves nothing open, so that after a success its interpreter can run it again.
     """
 
     module: str
@@ -53,6 +55,7 @@ class Program:
     path: Sequence[Path] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     cooperative: bool = False
+    repeatable: bool = False
 
 
 class Process:
@@ -60,65 +63,69 @@ class Process:
 
     def __init__(self, program: Program) -> None:
         self.stage: Stage | None = None
-        self.pid: int | None = None
         self._cooperative = program.cooperative
+        self._may_rest = program.repeatable
+        self._succeeded = False
         self._deadline: float | None = None
         self._error = ""
         self._log: deque[str] = deque(maxlen=200)
         self._partial_line = b""
         self._folder = Path(tempfile.mkdtemp(prefix="anatsim-"))
-        self._cancel_file = self._folder / "cancel"
+        self._cancel_file, self._output = self._folder / "cancel", self._folder / "output"
 
-        arguments = list(program.arguments)
-        if program.cooperative:
-            arguments += ["--worker", str(self._cancel_file)]
-        request = self._folder / "request.json"
-        request.write_text(
-            json.dumps({"module": program.module, "arguments": arguments, "path": list(map(str, program.path))})
-        )
-        environment = qt.QProcessEnvironment.systemEnvironment()
-        for name, value in {**_ENVIRONMENT, **program.environment}.items():
-            environment.insert(name, value)
-        self._process = qt.QProcess()
-        self._process.setProcessEnvironment(environment)
-        self._process.setStandardInputFile(qt.QProcess.nullDevice())
-        self._process.setStandardOutputFile(str(self._folder / "output"))
-        launch = Path(__file__).with_name("launch.py")
-        self._process.start(shutil.which("PythonSlicer") or "PythonSlicer", [str(launch), str(request)])
+        request = {
+            "module": program.module,
+            "arguments": [*program.arguments, *(["--worker", str(self._cancel_file)] if program.cooperative else [])],
+            "path": list(map(str, program.path)),
+            "environment": {options.VARIABLE: os.environ[options.VARIABLE]},
+            "output": str(self._output),
+        }
+        (file := self._folder / "request.json").write_text(json.dumps(request))
+        self._interpreter = interpreters.take(program.environment, (program.module, program.path, program.repeatable))
+        self._interpreter.send(file, last=not program.repeatable)
+        self._process = self._interpreter.process
+
+    @property
+    def pid(self) -> int | None:
+        return self._interpreter.pid
 
     def poll(self) -> bool:
-        """Take in what the process has said, and return whether it has ended."""
+        """Take in what the program has said, and return whether it has ended."""
         *lines, self._partial_line = (self._partial_line + self._process.readAllStandardError().data()).split(b"\n")
         for line in lines:
             self._hear(line.decode(errors="replace").rstrip())
-        if self._process.state() == qt.QProcess.NotRunning:
+        if not self._interpreter.running or (self._succeeded and self._may_rest):
             return True
         if self._deadline is not None and time.monotonic() >= self._deadline and self.pid is not None:
             with suppress(OSError):  # it has just ended
                 os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-            self.pid = None
+            self._interpreter.pid, self._may_rest = None, False
         return False
 
     def cancel(self) -> None:
-        """Ask the process to stop. `poll` kills it if it does not."""
+        """Ask the program to stop. `poll` kills it if it does not."""
         if self._deadline is None:
             self._cancel_file.touch()
             self._deadline = time.monotonic() + GRACE_SECONDS * self._cooperative
 
-    def wait(self) -> None:
-        """Block until the process has ended, without the event loop."""
+    def abandon(self) -> None:
+        """Cancel, and block until the process has ended, without the event loop."""
+        self._may_rest = False
+        self._process.closeWriteChannel()
+        self.cancel()
         while not self.poll():
             self._process.waitForFinished(20)
 
     def finish(self) -> str:
-        """Clear up, and return the standard output. Raises InputError or WorkerError if the process failed."""
+        """Clear up, and return the standard output. Raises InputError or WorkerError if the program failed."""
+        if self._interpreter.running:
+            self._interpreter.rest()
         try:
             if self._process.error() == qt.QProcess.FailedToStart:
                 raise WorkerError(_("PythonSlicer could not be started. Install Slicer again."))
-            status = self._process.exitCode()
-            succeeded = status == 0 or (status == FOUND and self._cooperative and self._printed_a_result())
-            if succeeded and self._process.exitStatus() == qt.QProcess.NormalExit:
-                return (self._folder / "output").read_text(encoding="utf-8", errors="replace")
+            status = self._process.exitCode() if self._process.exitStatus() == qt.QProcess.NormalExit else None
+            if self._succeeded or (status in (0, FOUND) and self._cooperative and self._printed_a_result()):
+                return self._output.read_text(encoding="utf-8")
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
         if status == BAD_INPUT and self._cooperative and (self._error or self._log):
@@ -130,7 +137,7 @@ class Process:
 
     def _printed_a_result(self) -> bool:
         """On Windows, a crash can end in the same status as a finding."""
-        return (self._folder / "output").stat().st_size > 0
+        return self._output.is_file() and self._output.stat().st_size > 0
 
     def _hear(self, line: str) -> None:
         message = None
@@ -138,7 +145,9 @@ class Process:
             message = json.loads(line)
         match message:
             case {"pid": int(pid)}:
-                self.pid = pid
+                self._interpreter.pid = pid
+            case {"succeeded": True}:
+                self._succeeded = True
             case {"stage": name, "done": done, "total": total}:
                 self.stage = Stage(name, done, total)
             case {"error": error}:

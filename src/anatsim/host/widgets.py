@@ -18,6 +18,7 @@ from anatsim.scene.charts import restore_series
 from anatsim.scene.owned import Owned
 
 _BAR_HEIGHT = 10
+_MARGIN = 8
 _TITLE_WIDTH = 330
 
 
@@ -98,7 +99,14 @@ def set_title(section: Any, text: str) -> None:
 
 def panel_scroller() -> Any:
     """The main window's scroll area, in which a module's panel lies."""
-    return slicer.util.findChild(slicer.util.mainWindow(), "ModulePanel").findChild(qt.QScrollArea)
+    return slicer.util.mainWindow().findChild(qt.QWidget, "ModulePanel").findChild(qt.QScrollArea)
+
+
+def reveal(widget: Any) -> None:
+    """Scroll a panel until all of a widget shows. Qt's own call shows only a table's current cell."""
+    scroller = panel_scroller()
+    for corner in (widget.rect.bottomLeft(), widget.rect.topLeft()):
+        scroller.ensureVisible(0, widget.mapTo(scroller.widget(), corner).y(), 0, _MARGIN)
 
 
 def show_error(error: Exception) -> None:
