@@ -20,7 +20,7 @@ from anatsim.results.scans import QueryRecord, TwoScansRecord
 from anatsim.results.split import SplitRecord
 from anatsim.scene import evaluation
 from anatsim.scene.charts import chart_node
-from anatsim.scene.graph import highlight, people_together
+from anatsim.scene.graph import highlight
 from anatsim.scene.tables import table_node
 from FeatureManifoldLib import pairs, sources, tables, views
 
@@ -134,7 +134,7 @@ class ShowingLogic(Logic):
     def _drawGraph(self) -> Any:
         audited = self.auditResult()
         marked = (audit.matched(audited), audit.in_conflict(audited)) if audited else ()
-        chart = graph.graph_chart(people_together(self.result()), *marked)
+        chart = graph.graph_chart(self.result(), *marked)
         return chart_node(self.nodes, "graph", chart, legend_inside=False)
 
     def _keepResult(self, record: GraphRecord) -> None:
@@ -157,11 +157,14 @@ class ShowingLogic(Logic):
         with tempfile.TemporaryDirectory() as scratch:
             first = (yield from sources.queryFile(guest, scratch)) if guest else f"id:{a}"
             record = yield from self.worker("images", "pair", library, first, b, voxels=scratch)
+            if guest:
+                record["a"]["name"] = guest.GetName()  # not that of its temporary copy
             return self._loadPair(record, library, guest)
 
     def _loadPair(self, record: TwoScansRecord, library: Any, guest: Any = None) -> TwoScansRecord:
         with slicer.util.RenderBlocker():
             self.nodes.remove("pair/request")  # lest, after a failure, the earlier scans' names stand for these
+            self._showKeypoints(False)  # or each change to a slice view would cut them again
             pairs.load(self.nodes, record, guest)
             self._keep("pair/request", "Scan pair request", {"library": str(library)})
             self._keep("pair/result", "Scan pair", record).SetNodeReferenceID(QUERY, guest and guest.GetID())
@@ -174,6 +177,11 @@ class ShowingLogic(Logic):
         guest = nodes["pair/result"].GetNodeReference(QUERY)
         keypoints = {side: nodes[role] for side in "ab" if (role := f"pair/{side}/keypoints") in nodes}
         views.showPair({"a": guest or nodes.get("pair/a/scan"), "b": nodes.get("pair/b/scan")}, keypoints)
+        self._showKeypoints(True)
+
+    def _showKeypoints(self, visible: bool) -> None:
+        for node in filter(None, map(self.nodes.find, ("pair/a/keypoints", "pair/b/keypoints"))):
+            node.SetDisplayVisibility(visible)
 
     def _keyOf(self, finding: FindingRecord) -> pairs.PairKey:
         """What was read ahead holds only until the next audit, which another Logic may have made."""
@@ -188,7 +196,7 @@ class ShowingLogic(Logic):
         if record := self.result():
             shown = self.shownPair()
             ids = {shown["a"]["id"], shown["b"]["id"]} if self.scanNames("pair") else set()
-            highlight(self.nodes, [image for image in people_together(record)["images"] if image["id"] in ids])
+            highlight(self.nodes, [image for image in graph.people_together(record)["images"] if image["id"] in ids])
         self.nodes.gather(_("Feature Manifold results"))
 
     def _library(self, library: Any) -> Path:

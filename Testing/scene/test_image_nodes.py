@@ -16,7 +16,6 @@ from anatsim.io.volume import Volume
 from anatsim.results import graph
 from anatsim.scene import pair, volumes
 from anatsim.scene.charts import chart_node
-from anatsim.scene.graph import people_together
 from anatsim.scene.owned import Owned
 
 slicer = pytest.importorskip("slicer")
@@ -162,8 +161,11 @@ def test_one_persons_scans_are_drawn_nearer_to_each_other_than_to_strangers():
     places = [[0, 0], [10, 0], [0, 10], [10, 10], [2, 8]]
     images = [{"id": i, "person": person, "position": places[i]} for i, person in enumerate([0, 0, 2, 3, 0])]
     record = {"images": images}
-    drawn = np.array([image["position"] for image in people_together(record)["images"]])
+    drawn = np.array([image["position"] for image in graph.people_together(record)["images"]])
     np.testing.assert_allclose(drawn[[2, 3]], places[2:4])
     np.testing.assert_allclose(drawn[[0, 1, 4]].mean(axis=0), [4, 8 / 3])
     np.testing.assert_allclose(np.linalg.norm(drawn[[0, 1, 4]] - drawn[[1, 4, 0]], axis=1), 0.5)
     assert [image["position"] for image in record["images"]] == places
+    named = [image | {"name": "", "subject": None} for image in images]
+    points = graph.graph_chart({"images": named, "edges": [], "colour_by": None}).series[-1]  # as in the report
+    np.testing.assert_allclose(np.column_stack([points.y, points.x]), drawn)

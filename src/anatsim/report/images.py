@@ -45,7 +45,8 @@ def graph_sections(
     folder.write("graph.graphml", graphml(record))
     caption = (
         "Left: the scans, by id, laid out by their distances along the graph, with a line to each one's nearest "
-        "neighbour. Right: the distance to that neighbour. Copies and repeat scans stand apart from the rest."
+        "neighbour. After an audit, each person's scans are drawn together. Right: the distance to that neighbour. "
+        "Copies and repeat scans stand apart from the rest."
     )
     layout = graph.graph_chart(record, matched, in_conflict, label=lambda image: str(image["id"]))
     figure = chart_figure([layout, graph.nearest_chart(record)], 9, 4.8, ratios=[2, 1])

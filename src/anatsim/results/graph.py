@@ -18,6 +18,9 @@ _COLOURS = PALETTE[:6]
 _LIGHT_GREY = (0.8, 0.82, 0.85)
 _FEW_POINTS = 80
 _BINS = 40
+_GAP = 0.05
+"""The space between two scans of one person, as a share of the picture's size."""
+_WIDEST_RING = 0.08
 
 
 class GraphImage(ImageRecord):
@@ -84,6 +87,25 @@ def nearest_edges(record: GraphRecord) -> list[EdgeRecord]:
     return [edge for edge in record["edges"] if edge["rank"] == 1]
 
 
+def people_together(record: GraphRecord) -> GraphRecord:
+    """A record in which each person's scans stand in a small ring, around the middle of their own positions."""
+    if not (images := [image.copy() for image in record["images"]]):
+        return record
+    size = np.ptp([image["position"] for image in images], axis=0).max() or 1.0
+    people = defaultdict(list)
+    for image in images:
+        people[image.get("person", image["id"])].append(image)
+    gap = size * min(_GAP, 0.3 / np.sqrt(len(images)))
+    for scans in (scans for scans in people.values() if len(scans) > 1):
+        centre = np.mean([scan["position"] for scan in scans], axis=0)
+        radius = min(gap / 2 / np.sin(np.pi / len(scans)), _WIDEST_RING * size)
+        for scan, angle in zip(scans, np.linspace(0, 2 * np.pi, len(scans), endpoint=False), strict=True):
+            scan["position"] = (centre + radius * np.array([np.cos(angle), np.sin(angle)])).tolist()
+    together = record.copy()
+    together["images"] = images
+    return together
+
+
 def graph_chart(
     record: GraphRecord,
     matched: Sequence[tuple[int, int]] = (),
@@ -92,8 +114,10 @@ def graph_chart(
 ) -> Chart:
     """Each scan, joined to its nearest neighbour and to those with which it is `matched`.
 
-    A point's colour is by a column of the labels if one was chosen, or else by what the audit found.
+    One person's scans stand together. A point's colour is by a column of the labels if one was chosen, or else by what
+    the audit found.
     """
+    record = people_together(record)
     images = {image["id"]: image for image in record["images"]}
     size = 12 if len(images) <= _FEW_POINTS else 6
 
