@@ -13,9 +13,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from anatsim.errors import InputError
-from anatsim.host.jobs import Steps
+from anatsim.host.jobs import Steps, in_thread
 from anatsim.host.packages import PACKAGE, data_folder
 from anatsim.host.process import Program, Stage
+from anatsim.io import SUFFIXES, Volume
 from anatsim.scene import volumes
 from FeatureManifoldLib import dicom
 
@@ -67,12 +68,13 @@ def filesFor(sources: Sequence[Any], library: Path) -> Steps[list[str]]:
     taken: set[str] = set()
     series = yield from _unchangedSeries(nodes)
     for done, node in enumerate(nodes):
-        yield Stage(_("Saving loaded volumes"), done, len(nodes))
-        volume = volumes.volume_of(node)
-        content = volumes.content_name(volume)
+        stage = _("Saving loaded volume {number} of {count}").format(number=done + 1, count=len(nodes))
+        volume = _copyOf(node)
+        content = yield from in_thread(stage, volumes.content_name, volume)
         its = _addedAs(node, content) or _unchangedFile(node) or series.get(node.GetID())
         if not its or taken.intersection(its):
-            its = [str(volumes.save_volume(volume, node.GetName(), besideLibrary(library, "volumes"), taken))]
+            folder = besideLibrary(library, "volumes")
+            its = [str((yield from in_thread(stage, volumes.save_volume, volume, node.GetName(), folder, taken)))]
         node.SetAttribute(_SOURCE, json.dumps([content, its]).encode().hex())
         taken.update(its)
         files += its
@@ -83,12 +85,18 @@ def queryFile(node: Any, scratch: str) -> Steps[Path]:
     """A file that stands for a volume node where it is displayed: one of its series, or a copy in `scratch`."""
     if node is None:
         raise InputError(_("Choose a loaded volume to search for."))
-    yield Stage(_("Saving the volume"))
     series = yield from _unchangedSeries([node])
     files = [Path(file) for file in series.get(node.GetID(), ())]
     if len({file.parent for file in files}) == 1:
         return files[0]
-    return volumes.save_volume(volumes.volume_of(node), node.GetName(), Path(scratch))
+    stage = _("Saving the volume")
+    return (yield from in_thread(stage, volumes.save_volume, _copyOf(node), node.GetName(), Path(scratch)))
+
+
+def _copyOf(node: Any) -> Volume:
+    """The user may change the node while a thread reads its voxels."""
+    shown = volumes.volume_of(node)
+    return Volume(shown.array.copy(), shown.affine)
 
 
 def _addedAs(node: Any, content: str) -> list[str]:
@@ -97,8 +105,6 @@ def _addedAs(node: Any, content: str) -> list[str]:
 
 
 def _unchangedFile(node: Any) -> list[str]:
-    from anatsim.io import SUFFIXES
-
     storage = node.GetStorageNode()
     file = (storage and storage.GetFileName()) or ""
     intact = not node.GetModifiedSinceRead() and node.GetParentTransformNode() is None

@@ -11,11 +11,11 @@ import slicer
 from slicer.i18n import tr as _
 
 from anatsim.errors import InputError
-from anatsim.host.jobs import Steps
+from anatsim.host.jobs import Steps, in_thread
 from anatsim.host.process import Stage
 from anatsim.scene import shapes
 from anatsim.scene.segmentations import save_segmentation
-from anatsim.shape import Population, save_population
+from anatsim.shape import Population, assemble, save_population
 from anatsim.shape.formats import write_mesh
 
 _KEPT_RUNS = 20
@@ -81,7 +81,7 @@ def modelFiles(entries: Sequence[str], scratch: str) -> Steps[tuple[list[str], l
         if (group := groupOf(entry)) is None:
             raise InputError(_("A listed folder or sequence is no longer in the scene. Remove it from the list."))
         population = yield from _read(stems[entry], shapes.members(slicer.mrmlScene, group))
-        paths.append(_save(population, scratch))
+        paths.append((yield from _save(population, scratch)))
         warnings += population.notes
     return paths, warnings
 
@@ -96,7 +96,7 @@ def shapeFile(source: Any, scratch: str) -> Steps[str]:
         member = shapes.Member(source.GetName(), source, shapes.parents(source))
         population = yield from _read("shape", [member])
         if not len(population.triangles):
-            return _save(population, scratch)
+            return (yield from _save(population, scratch))
         path = Path(scratch, f"{stem}.vtk")  # as a mesh, it can be fitted
         write_mesh(path, population.points[0], population.triangles)
         return str(path)
@@ -128,10 +128,11 @@ def _read(name: str, members: Sequence[shapes.Member]) -> Steps[Population]:
     for done, member in enumerate(members):
         yield Stage(_("Reading {name}").format(name=name), done, len(members))
         read.append(shapes.read_member(member))
-    return shapes.population(name, members, read)
+    shapes.check_kinds(name, members)
+    return (yield from in_thread(_("Checking {name}").format(name=name), assemble, name, read))
 
 
-def _save(population: Population, scratch: str) -> str:
+def _save(population: Population, scratch: str) -> Steps[str]:
     path = Path(scratch, f"{population.name}.npz")
-    save_population(population, path)
+    yield from in_thread(_("Saving {name}").format(name=population.name), save_population, population, path)
     return str(path)

@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,9 +12,8 @@ from slicer.i18n import tr as _
 
 from anatsim.errors import InputError
 from anatsim.host.flags import flags
-from anatsim.host.jobs import Steps
+from anatsim.host.jobs import Steps, in_thread
 from anatsim.host.module import job
-from anatsim.host.process import Stage
 from anatsim.results import shape_charts, shape_tables
 from anatsim.results.correspondence import fits_table
 from anatsim.results.shape_schema import CompareRecord, ProjectRecord, QualityRecord, upgrade_comparison
@@ -170,10 +170,13 @@ class ShapeSimilarityLogic(MeshingLogic):
         self._frame([node])
         return node
 
-    def showSubject(self, row: int = 0) -> Any:
+    @job
+    def showSubject(self, row: int = 0) -> Steps[Any]:
         """Show one compared shape, by its row of the result's `subjects`, and return its node."""
         self._needed("comparison", files=True)
-        node = means.add_subject(self.nodes, self._comparison(), _row(self._comparison()["subjects"], row))
+        subject = _row(self._comparison()["subjects"], row)
+        shape = yield from in_thread(_("Reading the shape"), means.read_subject, self._comparison(), subject)
+        node = means.add_subject(self.nodes, subject["name"], shape)
         self._remember(subject=row)
         self._frame([node])
         return node
@@ -244,7 +247,8 @@ class ShapeSimilarityLogic(MeshingLogic):
             raise InputError(_("Each model has its own quality report: see 'report' in what evaluate() returns."))
         return Path(self._needed(kind, files=True)["report"])
 
-    def export(self, folder: str | Path) -> Path:
+    @job
+    def export(self, folder: str | Path) -> Steps[Path]:
         """Copy the reports, tables, figures, models, means and mode extremes to a folder, and return it.
 
         If it is not empty they go in a new subfolder, so nothing is ever replaced.
@@ -255,7 +259,8 @@ class ShapeSimilarityLogic(MeshingLogic):
         if target.exists() and any(target.iterdir()):
             target = inputs.unused(target / "shape-results")
         for kind, source in sources.items():
-            shutil.copytree(source, target / _EXPORTED[kind], dirs_exist_ok=True)
+            copy = partial(shutil.copytree, source, target / _EXPORTED[kind], dirs_exist_ok=True)
+            yield from in_thread(_("Exporting"), copy)
         return target
 
     def _replaceModels(self, old: list[str], new: list[str]) -> None:
@@ -274,10 +279,10 @@ class ShapeSimilarityLogic(MeshingLogic):
             record = yield from self.worker("shape", "compare", *paths, *words, "-o", folder)
         record["warnings"] += warnings
         record |= {"folder": str(folder), "arguments": [*entries, *words]}
-        yield Stage(_("Drawing"))
+        models = yield from in_thread(_("Drawing"), means.read_means, record)
         for role in ("table", "projection", "results/quality", "results/projection"):
             self.nodes.remove(role)
-        means.add_means(self.nodes, record)
+        means.add_means(self.nodes, record, models)
         self._remember(pair=0, colouring="MeanDistance", scores=[], model=0, subject=None)
         self._keep("results/comparison", "Shape comparison", record)
         settings.store(self.getParameterNode())

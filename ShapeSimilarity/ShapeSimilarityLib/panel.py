@@ -39,6 +39,7 @@ class ShapeSimilarityWidget(Panel):
         self.meshing = MeshingSection(self, self._options)
         self.subjects = SubjectColumns(self)
         self._hidden: list[Any] = []
+        self._exporting: Job | None = None
         self.sceneMenu = qt.QMenu(ui.addSceneButton)
         self.sceneMenu.connect("aboutToShow()", self.fillSceneMenu)
         ui.addSceneButton.setMenu(self.sceneMenu)
@@ -93,7 +94,8 @@ class ShapeSimilarityWidget(Panel):
         return optionLabels()
 
     def jobEnded(self, job: Job) -> None:
-        self.ui.exportLabel.hide()
+        exported = job is self._exporting and job.error is None
+        set_text(self.ui.exportLabel, [_("Exported to {folder}").format(folder=job.result)] if exported else [])
 
     def takeDropped(self, paths: Sequence[Path]) -> None:
         self.addModels(*paths)
@@ -158,7 +160,7 @@ class ShapeSimilarityWidget(Panel):
         enable(ui.compareButton, busy, tooFew and _("List two or more models, or one with a table of groups."))
         for button in (ui.qualityButton, ui.projectButton):
             enable(button, busy, not entries and _("Add a model to the list first."))
-        for button in (ui.makeButton, ui.sampleButton, ui.sampleSegmentsButton):
+        for button in (ui.makeButton, ui.sampleButton, ui.sampleSegmentsButton, ui.exportButton):
             enable(button, busy)
         enable(ui.removeButton, not ui.modelsList.selectedItems() and _("Select models on the list first."))
         ui.exportButton.visible = any(map(self.logic.result, ("comparison", "quality", "projection")))
@@ -198,4 +200,4 @@ class ShapeSimilarityWidget(Panel):
 
     def _export(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.parent, _("Export to this folder")):
-            set_text(self.ui.exportLabel, [_("Exported to {folder}").format(folder=self.logic.export(folder))])
+            self._exporting = self.logic.export(folder, wait=False)

@@ -57,6 +57,7 @@ class Results:
             _("The permutation test of the overlap, corrected for the number of pairs."),
         ]
         self.pairs = TableView(ui.pairsTable, lambda row: self._attempt(lambda: self._onPairChosen(row)), tips, ".3g")
+        ui.pairsFilter.connect("textChanged(QString)", self.pairs.filter)
         ui.colourBox.connect("activated(int)", lambda _row: self._attempt(self._showPair))
         for box in (ui.plotBox, ui.plotModelBox):
             box.connect("activated(int)", lambda _row: self._attempt(self._showPlot))
@@ -158,6 +159,8 @@ class Results:
             for pair in record["pairs"]
             for test in [pair["permutation"] or {}]
         ]
+        self.ui.pairsFilter.text = ""
+        self.ui.pairsFilter.visible = len(rows) > _VISIBLE_PAIRS
         self.pairs.show(Table("pairs", [_("A"), _("B"), _("Noise (mm)"), _("Overlap"), _("p")], rows))
         self.pairs.fitHeight(_VISIBLE_PAIRS)
         header = self.ui.pairsTable.horizontalHeader()
@@ -206,7 +209,7 @@ class Results:
         row = rows[selections.GetItemAsObject(last).GetValue(0)]
         for selection in selections:  # else this point would be reported again with the next
             selection.Reset()
-        self._attempt(lambda: self.logic.showSubject(row))
+        self._attempt(lambda: self.logic.showSubject(row, wait=False))
 
     def _showPlot(self) -> None:
         self.ui.tableBox.currentIndex = 0

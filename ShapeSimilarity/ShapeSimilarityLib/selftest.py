@@ -198,6 +198,7 @@ class ShapeSimilarityTest(ScriptedLoadableModuleTest):
         selection.InsertNextValue(2)
         selections.AddItem(selection)
         self.panel.results.onPointsSelected(series, selections)
+        self.logic.job.wait()
         self.assertIn("Showing 3 of organs well", self.ui.shownSubjectLabel.text)
         shown = slicer.util.arrayFromModelPoints(self.logic.nodes.find("projection")).reshape(40, -1, 3).mean(axis=1)
         self.assertLess(misfit(flip_ras_lps(shown), organs.points[2]), 1e-5)

@@ -11,6 +11,7 @@ from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform, vtkTrans
 from anatsim.errors import InputError
 from anatsim.scene import shapes
 from anatsim.scene.segmentations import save_segmentation
+from anatsim.shape import assemble
 from anatsim.shape.correspondence.labelmaps import read_label_map
 from anatsim.shape.formats import polydata
 from anatsim.shape.synthetic import sphere
@@ -46,7 +47,8 @@ def folder_of(scene, nodes, name="study"):
 
 def read(scene, group):
     members = shapes.members(scene, group)
-    return shapes.population("study", members, [shapes.read_member(member) for member in members])
+    shapes.check_kinds("study", members)
+    return assemble("study", [shapes.read_member(member) for member in members])
 
 
 def shift(*offset):

@@ -32,6 +32,10 @@ def owned(scene):
     return Owned(scene, "Test")
 
 
+def add_means(owned, record):
+    means.add_means(owned, record, means.read_means(record))
+
+
 def points_of(node):
     return vtk_to_numpy(node.GetPolyData().GetPoints().GetData())
 
@@ -46,7 +50,7 @@ def series_of(chart):
 
 def test_scores_move_each_mean_along_its_own_modes_in_ras(owned, compared):
     comparison, record = compared
-    means.add_means(owned, record)
+    add_means(owned, record)
     for scores in ([2.5, 0, -1], [0, 1], []):
         means.set_scores(owned, scores)
         for number, node in means.mean_nodes(owned).items():
@@ -54,7 +58,7 @@ def test_scores_move_each_mean_along_its_own_modes_in_ras(owned, compared):
 
 
 def test_the_means_stay_apart_at_the_end_of_any_slider(owned, compared):
-    means.add_means(owned, compared[1])
+    add_means(owned, compared[1])
     for scores in [*2.5 * np.eye(3), *-2.5 * np.eye(3)]:
         means.set_scores(owned, scores)
         for a, b in itertools.combinations(map(bounds_of, means.mean_nodes(owned).values()), 2):
@@ -63,7 +67,7 @@ def test_the_means_stay_apart_at_the_end_of_any_slider(owned, compared):
 
 def test_only_the_chosen_pair_is_coloured_and_one_legend_shows(scene, owned, compared):
     comparison, record = compared
-    means.add_means(owned, record)
+    add_means(owned, record)
     means.colour_pair(owned, record, record["pairs"][0], "MeanDistance")
     means.colour_pair(owned, record, record["pairs"][2], "VarianceDifference")
     first, second, third = means.mean_nodes(owned).values()
@@ -76,14 +80,14 @@ def test_only_the_chosen_pair_is_coloured_and_one_legend_shows(scene, owned, com
         np.testing.assert_allclose(display.GetScalarRange(), np.abs(expected).max() * np.array([-1, 1]))
     legends = [node for node in scene.GetNodes() if node.IsA("vtkMRMLColorLegendDisplayNode")]
     assert [legend.GetDisplayableNode() for legend in legends if legend.GetVisibility()] == [second]
-    means.add_means(owned, record)
+    add_means(owned, record)
     assert not scene.GetNumberOfNodesByClass("vtkMRMLColorLegendDisplayNode")
 
 
 def test_landmarks_are_balls_that_follow_their_points(owned, tmp_path):
     landmarks = [shape.Population(own.names, own.points, name=own.name) for own in synthetic_populations(6, 20)[:2]]
     comparison = shape.compare(*landmarks)
-    means.add_means(owned, write_comparison(comparison, tmp_path))
+    add_means(owned, write_comparison(comparison, tmp_path))
     means.set_scores(owned, [2])
     balls = points_of(means.mean_nodes(owned)[1]).reshape(20, -1, 3) * FLIP
     radii = np.linalg.norm(balls - comparison.models[1].instance([2])[:, None], axis=2)
@@ -114,7 +118,7 @@ def test_a_carried_surface_moves_with_its_landmarks(owned, tmp_path):
     np.savetxt(tmp_path / "one.particles", dense[0].points[0, ::7])
     sparse = [shape.Population(own.names, own.points[:, ::7], name=own.name) for own in dense]
     comparison = shape.compare(*sparse, surface=(tmp_path / "one.vtk", tmp_path / "one.particles"), permutations=9)
-    means.add_means(owned, write_comparison(comparison, tmp_path / "out"))
+    add_means(owned, write_comparison(comparison, tmp_path / "out"))
     means.set_scores(owned, [2, -1])
     carried = points_of(owned.find("means/1/surface"))[::7] * FLIP
     np.testing.assert_allclose(carried, comparison.models[1].instance([2, -1]), atol=1e-6)

@@ -45,7 +45,10 @@ def test_a_role_is_found_again_in_a_reloaded_scene(scene):
 def test_a_role_that_was_loaded_twice_is_the_newer_and_is_removed_whole(scene):
     nodes = Owned(scene, "A")
     for name in ("older", "newer"):
-        nodes.adopt("result", scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode"), name)
+        saved = Owned(type(scene)(), "A").node("result", "vtkMRMLScriptedModuleNode", name)
+        loaded = type(saved)()
+        loaded.Copy(saved)
+        scene.AddNode(loaded)
     assert nodes.find("result").GetName() == "newer"
     nodes.remove("result")
     assert nodes.find("result") is None

@@ -5,7 +5,7 @@ A mean's mesh carries its modes and its pairs' maps as point arrays, so a saved 
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
@@ -33,14 +33,33 @@ _MOST_BALLS = 3000
 """Up to so many points without triangles are drawn as balls; more are drawn as dots."""
 
 
-def add_means(nodes: Owned, record: CompareRecord) -> None:
-    """Make the model nodes "means/N/shape" from the record and the files of `anatsim shape compare`."""
+class MeanAndModes(NamedTuple):
+    """What is drawn of a model, in RAS. Each of the `modes` is the step of one standard deviation."""
+
+    mean: np.ndarray
+    modes: np.ndarray
+    triangles: np.ndarray
+
+
+def read_means(record: CompareRecord) -> list[MeanAndModes]:
+    """Read the models of `anatsim shape compare`. Their files hold every shape, so this may take long."""
+    models, count = (load_model(own["files"]["model"]) for own in record["models"]), min(record["modes"], SHOWN_MODES)
+    return [MeanAndModes(flip_ras_lps(own.mean), flip_ras_lps(own.factor(count)), own.triangles) for own in models]
+
+
+def read_subject(record: CompareRecord, subject: SubjectRow) -> MeanAndModes:
+    """The same for one compared shape: the mean of its model, with the step from there to it as the only mode."""
+    model = load_model(next(own["files"]["model"] for own in record["models"] if own["name"] == subject["model"]))
+    deviation = model.deviations[list(model.names).index(subject["name"])]
+    return MeanAndModes(flip_ras_lps(model.mean), flip_ras_lps(deviation[None]), model.triangles)
+
+
+def add_means(nodes: Owned, record: CompareRecord, models: Sequence[MeanAndModes]) -> None:
+    """Make the model nodes "means/N/shape", from a record and what `read_means` gives for it."""
     nodes.remove("means")
     names = [own["name"] for own in record["models"]]
     low, high = np.full(3, np.inf), np.full(3, -np.inf)
-    for number, own in enumerate(record["models"]):
-        model = load_model(own["files"]["model"])
-        mean, modes = flip_ras_lps(model.mean), flip_ras_lps(model.factor(min(record["modes"], SHOWN_MODES)))
+    for number, (own, (mean, modes, triangles)) in enumerate(zip(record["models"], models, strict=True)):
         reach = EXTREME * np.abs(modes).max(axis=0)
         low, high = np.minimum(low, (mean - reach).min(axis=0)), np.maximum(high, (mean + reach).max(axis=0))
         arrays = {f"Mode{mode}": step for mode, step in enumerate(modes, 1)}
@@ -49,10 +68,10 @@ def add_means(nodes: Owned, record: CompareRecord) -> None:
                 mesh, other = pair["files"]["mean_a"], names.index(pair["b"]) + 1
                 maps = read_point_arrays(mesh)
                 arrays |= {f"{name}To{other}": maps[name] for name in _TITLES if name in maps}
-                if pair["local"] and not len(model.triangles):
+                if pair["local"] and not len(triangles):
                     arrows = flip_ras_lps(maps["Displacement"]) * (maps["Significance"] > 0)[:, None]
                     arrays[f"ArrowTo{other}"] = arrows
-        node = _shape_node(nodes, f"means/{number}/shape", f"{own['name']} mean", mean, model.triangles, arrays)
+        node = _shape_node(nodes, f"means/{number}/shape", f"{own['name']} mean", mean, triangles, arrays)
         _set_array(node, "Mean", vtk_to_numpy(node.GetPolyData().GetPoints().GetData()))
         if "surface" in own["files"]:
             points = _add_surface(nodes, f"means/{number}/surface", f"{own['name']} surface", own["files"]["surface"])
@@ -121,13 +140,12 @@ def add_single(nodes: Owned, file: str | Path, name: str, array: str, title: str
     return node
 
 
-def add_subject(nodes: Owned, record: CompareRecord, subject: SubjectRow) -> Any:
-    """Show, in place of the means, one aligned shape, coloured by its distance from the mean of its model."""
+def add_subject(nodes: Owned, name: str, subject: MeanAndModes) -> Any:
+    """Show, in place of the means, a shape from `read_subject`, coloured by its distance from the mean of its model."""
     nodes.remove("projection")
-    model = load_model(next(own["files"]["model"] for own in record["models"] if own["name"] == subject["model"]))
-    deviation = model.deviations[list(model.names).index(subject["name"])]
-    points, arrays = flip_ras_lps(model.mean + deviation), {"Distance": np.linalg.norm(deviation, axis=1)}
-    node = _shape_node(nodes, "projection", subject["name"], points, model.triangles, arrays)
+    (step,) = subject.modes
+    arrays = {"Distance": np.linalg.norm(step, axis=1)}
+    node = _shape_node(nodes, "projection", name, subject.mean + step, subject.triangles, arrays)
     _show_only(nodes, "projection")
     _colour(node, "Distance", signed=False)
     _add_legend(node, "Distance from\nits mean (mm)")

@@ -11,6 +11,8 @@ class Owned:
     def __init__(self, scene: Any, owner: str) -> None:
         self.scene = scene
         self._prefix = f"{owner}/"
+        self._listed: list[tuple[str, Any]] = []
+        self._listed_at: int | None = None
 
     def all(self, under: str = "") -> dict[str, Any]:
         """The nodes by role: that of the role `under` and those below it, or every one."""
@@ -25,18 +27,13 @@ class Owned:
         if not (node := self.find(role)):
             node = self.scene.CreateNodeByClass(class_name)
             node.UnRegister(None)
+            node.SetAttribute(_ROLE, self._prefix + role)
             if helper:  # Slicer looks at this only as the node is added
                 node.SetHideFromEditors(True)
             node = self.scene.AddNode(node)
-        return self.adopt(role, node, name)
-
-    def adopt(self, role: str, node: Any, name: str | None = None) -> Any:
-        """Give a role, and perhaps a name, to a node that is in the scene."""
-        if name is not None:
-            if node.IsA("vtkMRMLStorableNode"):  # Slicer cannot load a scene in which a file's name has an ampersand
-                name = name.replace("&", "+")
-            node.SetName(name.replace("<", "‹").replace(">", "›"))  # Slicer's Data Probe shows names as HTML
-        node.SetAttribute(_ROLE, self._prefix + role)
+        if node.IsA("vtkMRMLStorableNode"):  # Slicer cannot load a scene in which a file's name has an ampersand
+            name = name.replace("&", "+")
+        node.SetName(name.replace("<", "‹").replace(">", "›"))  # Slicer's Data Probe shows names as HTML
         return node
 
     def gather(self, name: str) -> None:
@@ -71,6 +68,9 @@ class Owned:
 
     def _with_roles(self, under: str) -> list[tuple[str, Any]]:
         """Oldest first. A role occurs twice where a saved scene was loaded into an unclosed one."""
+        nodes = self.scene.GetNodes()
+        if self._listed_at != nodes.GetMTime():  # a panel asks often, and a scene may hold thousands of shapes
+            self._listed_at = nodes.GetMTime()
+            self._listed = [(role, node) for node in nodes if (role := node.GetAttribute(_ROLE))]
         start = f"{self._prefix}{under}/" if under else self._prefix
-        roles = ((node.GetAttribute(_ROLE), node) for node in self.scene.GetNodes())
-        return [(role.removeprefix(self._prefix), node) for role, node in roles if f"{role}/".startswith(start)]
+        return [(role.removeprefix(self._prefix), node) for role, node in self._listed if f"{role}/".startswith(start)]

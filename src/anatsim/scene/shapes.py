@@ -12,7 +12,7 @@ from vtkmodules.vtkCommonCore import vtkPoints
 
 from anatsim.errors import InputError
 from anatsim.geometry import flip_ras_lps
-from anatsim.shape import Population, Shape, assemble
+from anatsim.shape import Shape
 from anatsim.shape.formats import shape_of
 
 KEY_PREFIX = "scene:"
@@ -119,13 +119,12 @@ def read_member(member: Member) -> Shape:
     return replace(shape, points=placed, name=member.name, origin=member.name, from_stl=_is_from_stl(member.node))
 
 
-def population(name: str, members: Sequence[Member], shapes: Sequence[Shape]) -> Population:
-    """The population of some members, whose `shapes` are from `read_member`."""
+def check_kinds(name: str, members: Sequence[Member]) -> None:
+    """Refuse a group that can be no population: an empty one, or one of both models and markups."""
     if not members:
         raise InputError(f"{name}: holds no model or markups nodes. Drag them into it in the Data module.")
     if len({member.node.IsA("vtkMRMLModelNode") for member in members}) > 1:
         raise InputError(f"{name}: holds both models and markups. Keep one kind in a folder.")
-    return assemble(name, shapes)
 
 
 def file_stems(names: Sequence[str]) -> Iterator[str]:

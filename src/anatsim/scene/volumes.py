@@ -19,6 +19,7 @@ from anatsim.output import replacing
 from anatsim.scene.owned import Owned
 
 _SAMPLES = 3000
+_GREY_SLICES = 16
 _MIN_CORRELATION = 0.99
 
 
@@ -40,8 +41,13 @@ def volume_node(nodes: Owned, role: str, name: str, volume: Volume) -> Any:
     image.GetPointData().SetScalars(numpy_to_vtk(array.ravel(), deep=True))
     node = nodes.node(role, "vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(vtk_matrix(affine))
-    node.SetAndObserveImageData(image)
     node.CreateDefaultDisplayNodes()
+    # Slicer would find much the same grey levels, but from every voxel.
+    some = array[:: 1 + len(array) // _GREY_SLICES, ::2, ::2]
+    low, high = np.percentile(np.nan_to_num(some), [0.1, 99.9])
+    node.GetDisplayNode().SetAutoWindowLevel(False)
+    node.GetDisplayNode().SetWindowLevelMinMax(*((low, high) if low < high else (array.min(), array.max())))
+    node.SetAndObserveImageData(image)
     return node
 
 
