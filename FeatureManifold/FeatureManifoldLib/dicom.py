@@ -1,6 +1,7 @@
 """Slicer's DICOM database: choosing series from it, in a dialog or in the DICOM module's browser."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -117,32 +118,53 @@ class SeriesChooser:
 
 
 class BrowserMenu(qt.QObject):
-    """Adds an entry to the DICOM browser's context menus, which calls `onChosen(seriesUIDs)`.
+    """Adds an entry to the context menus of both DICOM browsers, which calls `onChosen(seriesUIDs)`.
 
-    The browser has no call for that, but each menu is a child of its tables, and can be amended before it opens.
+    Neither has a call for that, but each menu is a child of the browser's widget, and can be amended before it opens.
     """
 
     def __init__(self, onChosen: Callable[[list[str]], object]) -> None:
         super().__init__(slicer.util.mainWindow())
         self._onChosen = onChosen
         self._tables: Any = None
+        self._visual: Any = None
+        self._asked = False
         slicer.util.moduleSelector().connect("moduleSelected(QString)", self._watch)
         self._watch(slicer.util.selectedModule())
 
-    def eventFilter(self, _tables: Any, event: Any) -> bool:
+    def eventFilter(self, browser: Any, event: Any) -> bool:
         if event.type() == qt.QEvent.ChildPolished:
-            for menu in self._tables.children():
+            for menu in browser.children():
                 if menu.inherits("QMenu") and not menu.property("amended"):
                     menu.setProperty("amended", True)
-                    self._amend(menu)
+                    (self._amendVisual if browser == self._visual else self._amendTables)(menu)
         return False
 
     def _watch(self, module: str) -> None:
-        if module == "DICOM":
-            self._tables = slicer.util.getModuleWidget("DICOM").browserWidget.dicomBrowser.dicomTableManager()
-            self._tables.installEventFilter(self)
+        browsers = slicer.util.getModuleWidget("DICOM").browserWidget if module == "DICOM" else None
+        if not browsers or browsers.dicomVisualBrowser == self._visual:
+            return
+        self._tables, self._visual = browsers.dicomBrowser.dicomTableManager(), browsers.dicomVisualBrowser
+        self._tables.installEventFilter(self)
+        self._visual.installEventFilter(self)
+        patients = self._visual.patientView()
+        for view, level, seriesOf in [
+            (patients, "patient", lambda patient: [series for _study, series in _seriesOf(patient)]),
+            (patients.studyListView(), "study", lambda study: openDatabase().seriesForStudy(study)),
+            (patients.studyListView(), "series", lambda series: [series]),
+        ]:
+            view.connect(f"{level}ContextMenuRequested(QPoint,QStringList)", partial(self._afterVisualMenu, seriesOf))
 
-    def _amend(self, menu: Any) -> None:
+    def _amendTables(self, menu: Any) -> None:
         if series := list(self._tables.currentSeriesSelection() or self._tables.seriesTable().uidsForAllRows()):
             action = menu.addAction(_("Audit {count} series in Feature Manifold").format(count=len(series)))
             action.connect("triggered()", lambda: self._onChosen(series))
+
+    def _amendVisual(self, menu: Any) -> None:
+        menu.addAction(_("Audit in Feature Manifold")).connect("triggered()", lambda: setattr(self, "_asked", True))
+
+    def _afterVisualMenu(self, seriesOf: Callable[[str], Iterable[str]], _place: Any, clicked: Iterable[str]) -> None:
+        """Only this signal tells what was clicked, which need not be selected. It comes once the menu has closed."""
+        asked, self._asked = self._asked, False
+        if asked:
+            self._onChosen([series for each in clicked for series in seriesOf(each)])

@@ -72,6 +72,7 @@ class FeatureManifoldLogic(ShowingLogic):
         with tempfile.TemporaryDirectory() as scratch:
             file = yield from sources.queryFile(volume, scratch)
             record = yield from self.worker("images", "query", library, file, neighbours=neighbours)
+        record["warnings"] = [warning.replace(str(file), volume.GetName()) for warning in record["warnings"]]
         self._keep("search/request", "Scan search request", {"library": str(library)})
         self._keep("search/result", "Scan search", record).SetNodeReferenceID(QUERY, volume.GetID())
         table_node(self.nodes, "search/hits", _("Search hits"), tables.hitsTable(record, self.scanNames("search")))

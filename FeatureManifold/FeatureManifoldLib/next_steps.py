@@ -52,6 +52,7 @@ class NextSteps:
         if (found := logic.searchResult()) is not self._found:
             self._found = found
             self.hits.show(tables.hitsTable(found, logic.scanNames("search")) if found else None)
+            set_text(ui.searchLabel, found.get("warnings", ()))
         if (study := logic.evaluationResult()) is not self._study:
             self._study = study
             self.relations.show(evaluation.relations_table(study) if study else None)

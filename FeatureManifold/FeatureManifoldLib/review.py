@@ -87,10 +87,12 @@ class ReviewSection:
                 self._show(row)
 
     def _replace(self, record: AuditRecord | None) -> None:
-        """The finding that was chosen stays so, if it is still there."""
+        """The finding that was chosen stays so, if it is still there. In a reopened scene, it is the one on show."""
         before = self.current if record and self._record and record["library"] == self._record["library"] else None
         findings = record["findings"] if record else []
         rows = (row for row, one in enumerate(findings) if before and _identity(one) == _identity(before))
+        if not self._record and (shown := self._logic.shownPair()):
+            rows = (row for row, one in enumerate(findings) if one["shown"] == [shown["a"]["id"], shown["b"]["id"]])
         self._record = record
         self.view.show(record and tables.findingsTable(record), next(rows, None))
 

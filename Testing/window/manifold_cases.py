@@ -3,12 +3,13 @@
 import csv
 from unittest import mock
 
+import numpy as np
 import qt
 import slicer
 from DICOMLib import DICOMUtils
 from window import user
 
-from anatsim.host.inspection import click, flaws, press
+from anatsim.host.inspection import click, flaws, is_in_sight, press
 
 
 class ManifoldWindow(user.WindowCase):
@@ -165,6 +166,49 @@ class ManifoldWindow(user.WindowCase):
         self.settle()
         self.assertEqual([image["subject"] for image in self.logic.result()["images"]], ["SYNTH-03"])
 
+    def test_the_visual_browser_audits_what_is_clicked(self):
+        scans = self.logic.makeSampleData() / "dicom"
+        database = self.enterContext(DICOMUtils.TemporaryDICOMDatabase(str(self.folder / "database")))
+        for name in ("SYNTH-03", "SYNTH-04"):
+            DICOMUtils.importDicom(str(scans / name))
+        slicer.util.selectModule("DICOM")
+        module = slicer.util.getModuleWidget("DICOM")
+        module.ui.showVisualBrowserButton.checked = True
+        self.addCleanup(module.ui.showVisualBrowserButton.setChecked, False)
+        browser = module.browserWidget.dicomVisualBrowser
+        browser.refreshBrowser()
+        user.pause(1)
+        view = browser.patientView()
+        view.selectPatientUID(view.patientUID(view.model().index(0, 0)))
+        patient = view.patientUID(other := view.model().index(1, 0))  # not the one that is selected
+        (study,) = database.studiesForPatient(patient)
+        (series,) = database.seriesForStudy(study)
+        tab = qt.QPoint(view.visualRect(other).center().x(), 10)
+        right_click = qt.QContextMenuEvent(qt.QContextMenuEvent.Mouse, tab)
+        for open_menu in [
+            lambda: view.studyListView().seriesContextMenuRequested(qt.QPoint(600, 400), [series]),
+            lambda: view.studyListView().studyContextMenuRequested(qt.QPoint(600, 400), [study]),
+            lambda: qt.QApplication.sendEvent(view.viewport(), right_click),
+        ]:
+            self.logic.getParameterNode().series = ""
+            slicer.util.selectModule("DICOM")
+            self.on_next_popup(qt.QApplication.activePopupWidget, lambda menu: user.choose_in_menu(menu, "Audit in"))
+            user.pause()
+            open_menu()
+            self.settle()
+            self.assertEqual((slicer.util.selectedModule(), self.panel.parameters.series), (self.module, series))
+        self.assertIn(database.fieldForPatient("PatientID", patient), str(self.logic.result()["images"]))
+
+    def test_a_search_shows_its_warnings(self):
+        self.audit_sample()
+        ramp = np.add.outer(np.add.outer(np.arange(60.0), np.arange(60)), np.arange(60))
+        self.panel.nextSteps.search(slicer.util.addVolumeFromArray(ramp, name="ramp"))
+        self.settle()
+        self.settle()
+        self.picture("warning")
+        self.assertTrue(is_in_sight(self.ui.searchLabel) and is_in_sight(self.ui.hitsView))
+        self.assertRegex(self.ui.searchLabel.text, "^ramp: is too small or too smooth")
+
     def test_the_evaluation_and_a_delivery_use_only_our_views(self):
         ui, red = self.ui, self.layouts.sliceWidget("Red").mrmlSliceCompositeNode()
         self.audit_sample()
@@ -185,11 +229,12 @@ class ManifoldWindow(user.WindowCase):
 
     def test_z_a_reopened_scene_and_a_reloaded_module_carry_on(self):
         findings = self.audit_sample()["findings"]
-        series = self.logic.nodes.find("graph").GetNumberOfPlotSeriesNodes()
-        for step in (self.reopen_scene, self.reload):
+        series = self.plotted("graph")
+        for step in (self.reopen_loose_files, self.reopen_bundle, self.reload):
             step()
             self.assertEqual(user.loose_items(), ["Feature Manifold results"])
-            self.assertEqual(self.logic.nodes.find("graph").GetNumberOfPlotSeriesNodes(), series)
+            self.assertEqual(self.plotted("graph"), series)
+            self.assertEqual(self.panel.review.current["shown"], self.shown())
             self.click_row(self.ui.findingsView, 1)
             self.settle()
             self.assertEqual(self.shown(), findings[1]["shown"])

@@ -1,5 +1,6 @@
 """Shape Similarity in the main window, on its synthetic shapes. test_in_slicer.py runs these inside Slicer."""
 
+import shutil
 from unittest import mock
 
 import numpy as np
@@ -47,6 +48,7 @@ class ShapeWindow(user.WindowCase):
             dialog.getExistingDirectory.return_value = str(self.folder)
             self.push(ui.exportButton, scroll=True)
         self.assertEqual(len((self.folder / "pairs.csv").read_text(encoding="utf-8").splitlines()), 4)
+        self.assertIn(str(self.folder), ui.exportLabel.text)
 
     def test_every_section_fits_and_cancel_keeps_the_results(self):
         ui = self.ui
@@ -83,6 +85,23 @@ class ShapeWindow(user.WindowCase):
         self.assertLess(self.logic.result("projection")["projections"][0]["residual"], 1e-3)
         self.check_flaws()
 
+    def test_a_dropped_transform_still_goes_to_slicers_own_reader(self):
+        transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+        self.assertTrue(slicer.util.saveNode(transform, str(self.folder / "shift.h5")))
+        slicer.mrmlScene.Clear()
+        self.assertEqual(self.drop(self.folder / "shift.h5"), ["Add data into the scene"])
+        self.assertEqual((user.offered("vtkMRMLTransformNode"), self.logic.models()), (["shift"], []))
+
+    def test_many_pairs_can_be_filtered(self):
+        ui = self.ui
+        folders = write_populations(synthetic_populations(8, 200), self.folder)
+        self.logic.compare(*folders, shutil.copytree(folders[0], self.folder / "again"), permutations=9)
+        self.check_looks(ui.pairsFilter, *self.answer())
+        ui.pairsFilter.text = "again"
+        self.assertEqual(ui.pairsTable.model().rowCount(), 3)
+        self.click_row(ui.pairsTable, 1)
+        self.assertIn("synthetic-sliding and again", ui.sentenceLabel.text)
+
     def test_models_are_made_from_a_folder_of_segmentations(self):
         ui = self.ui
         self.choose_in_data_module(self.logic.makeSampleSegmentations(4), "Make shape models")
@@ -95,11 +114,11 @@ class ShapeWindow(user.WindowCase):
 
     def test_z_a_reopened_scene_and_a_reloaded_module_carry_on(self):
         record = self.logic.compare(*write_populations(synthetic_populations(8), self.folder))
-        series = self.logic.nodes.find("plot").GetNumberOfPlotSeriesNodes()
-        for step in (self.reopen_scene, self.reload):
+        series = self.plotted("plot")
+        for step in (self.reopen_loose_files, self.reopen_bundle, self.reload):
             step()
             self.assertEqual(user.loose_items(), ["Shape Similarity results"])
-            self.assertEqual(self.logic.nodes.find("plot").GetNumberOfPlotSeriesNodes(), series)
+            self.assertEqual(self.plotted("plot"), series)
             self.click_row(self.ui.pairsTable, 1)
             self.assertEqual(self.ui.sentenceLabel.text, record["pairs"][1]["sentence"])
             self.check_flaws()

@@ -133,22 +133,28 @@ class WindowCase(unittest.TestCase):
             self.window.grab().save(str(Path(folder, f"{name}.png")))
 
     def drop(self, path, reader=None):
-        """Drop a file or folder on the window. Returns the readers on offer, if Slicer asks for one."""
+        """Drop a file or folder on the window. Returns the readers on offer, if Slicer asks for one.
+
+        Without a `reader`, the dialog that opens is accepted, and its title returned.
+        """
         data, readers = qt.QMimeData(), []
         data.setUrls([qt.QUrl.fromLocalFile(str(path))])
 
         def answer(dialog):
-            box = dialog.findChild(qt.QComboBox)
-            readers.extend(box.itemText(row) for row in range(box.count))
-            box.currentIndex = next(row for row, text in enumerate(readers) if reader in text)
+            if reader:
+                box = dialog.findChild(qt.QComboBox)
+                readers.extend(box.itemText(row) for row in range(box.count))
+                box.currentIndex = next(row for row, text in enumerate(readers) if reader in text)
+            else:
+                readers.append(dialog.windowTitle)
             dialog.accept()
 
         looking = self.on_next_popup(qt.QApplication.activeModalWidget, answer)
         for kind in (qt.QDragEnterEvent, qt.QDropEvent):
             place = qt.QPoint(5, 5) if kind is qt.QDragEnterEvent else qt.QPointF(5, 5)
             qt.QApplication.sendEvent(self.window, kind(place, qt.Qt.CopyAction, data, qt.Qt.LeftButton, 0))
-        looking.stop()
         self.settle()
+        looking.stop()
         return readers
 
     def choose_in_data_module(self, item, text):
@@ -181,13 +187,38 @@ class WindowCase(unittest.TestCase):
         self.assertIn("Cancelled", self.ui.outcomeLabel.text)
         self.assertTrue(is_in_sight(self.ui.outcomeLabel))
 
-    def reopen_scene(self):
+    def save_loose_files(self):
+        """Press Save in File > Save Data, which writes a .mrml file and a file for each node that it lists."""
+        slicer.mrmlScene.SetRootDirectory(str(self.folder))
+        slicer.mrmlScene.SetURL(scene := str(self.folder / "scene.mrml"))
+
+        def save(dialog):
+            dialog.findChild(qt.QDialogButtonBox, "ButtonBox").button(qt.QDialogButtonBox.Save).click()
+
+        self.on_next_popup(qt.QApplication.activeModalWidget, save)
+        slicer.util.openSaveDataDialog()
+        return scene
+
+    def reopen_bundle(self):
         self.assertTrue(slicer.util.saveScene(scene := str(self.folder / "scene.mrb")))
+        self.reopen(scene)
+
+    def reopen_loose_files(self):
+        self.reopen(self.save_loose_files())
+
+    def plotted(self, role):
+        """The number of points in each series of a chart."""
+        chart = self.logic.nodes.find(role)
+        series = map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))
+        return [one.GetTableNode().GetNumberOfRows() for one in series]
+
+    def reopen(self, scene):
         slicer.mrmlScene.Clear()
         pause()
         self.assertEqual((self.layouts.layout < 7300, loose_items(), self.ui.resultArea.visible), (True, [], False))
         slicer.util.loadScene(scene)
         self.settle()
+        self.assertTrue(self.window.findChild(qt.QWidget, "DataProbeCollapsibleWidget").collapsed)
 
     def reload(self):
         self.panel.onReload()
