@@ -1,7 +1,6 @@
-"""The calls of both modules' Logic from start to end, in Slicer's main window, on small and large inputs.
+"""The calls of both modules' Logic from start to end, in Slicer's main window, on a small and a larger input.
 
-Usage: python benchmarks/slicer_logic.py FOLDER, with the folder of benchmarks/library.py. It installs the worker's
-packages if need be. The shapes are synthetic.
+Usage: python benchmarks/slicer_logic.py. It installs the worker's packages if need be. The shapes are synthetic.
 """
 
 import os
@@ -15,29 +14,45 @@ from in_slicer import MODULES, ROOT, tabulate
 
 
 def timed(name, action):
-    """Wall seconds, and the CPU seconds of Slicer's main thread."""
-    wall, cpu = time.perf_counter(), time.thread_time()
+    """Wall seconds until the views are drawn; and the longest that a timer had to wait, in wall and in CPU seconds."""
+    import numpy as np
+    import qt
+    import slicer
+
+    beats, timer = [], qt.QTimer()
+
+    def beat():
+        beats.append((time.perf_counter(), time.thread_time()))
+
+    timer.connect("timeout()", beat)
+    timer.start(5)
+    beat()
     action()
-    return name, time.perf_counter() - wall, time.thread_time() - cpu
+    slicer.app.processEvents()
+    beat()
+    slicer.util.forceRenderAllViews()
+    beat()
+    timer.stop()
+    return name, beats[-1][0] - beats[0][0], *np.diff(beats, axis=0).max(axis=0)
 
 
-def scans(scratch, keys):
+def scans(scratch):
     import slicer
 
     slicer.util.selectModule("FeatureManifold")
     logic = slicer.util.getModuleLogic("FeatureManifold")
     logic.installPackages()
     data = Path(os.environ["ANATSIM_DATA"])
-    warped = sorted(keys.glob("*.key"))[:500]
-    logic.audit(warped[:25], scratch / "compiled")
-    logic.audit(data / "featextract/ch2.nii.gz", scratch / "compiled")
+    logic.audit(sorted((data / "heads/oasis").glob("100[0-2]*")), scratch / "compiled")
     volume = slicer.util.loadVolume(str(data / "featextract/ch2.nii.gz"))
-    for name, sources in [("16 brains", data / "heads/oasis"), ("500 .key files", warped)]:
+    volume.GetImageData().Modified()  # as if edited, so that it has to be saved
+    for name, sources in [("16 brains", data / "heads/oasis"), ("all heads", data / "heads")]:
         for step, action in {
             "audit": lambda sources=sources, name=name: logic.audit(sources, scratch / name),
             "audit again": lambda sources=sources, name=name: logic.audit(sources, scratch / name),
             "query": lambda: logic.query(volume),
             "showPair": lambda: logic.showPair(1, 2),
+            "mark": lambda: logic.mark("pair-{a}-{b}".format(**logic.result()["pairs"][0]), "confirmed"),
             "writeReport": logic.writeReport,
         }.items():
             yield timed(f"{name}: {step}", action)
@@ -60,20 +75,31 @@ def shapes(scratch):
         return item
 
     logic.compare(*write_populations(synthetic_populations(8, 200), scratch / "warm"))
-    for count, points in [(20, 1000), (1000, 4002), (37, 25_592)]:
+    for count, points in [(20, 1000), (100, 25_592)]:
         name = f"2 × {count:,} shapes of {points:,} points"
         folders = write_populations(synthetic_populations(count, points)[:2], scratch / str(count))
-        yield timed(f"{name}: compare folders", lambda folders=folders: logic.compare(*folders))
-        yield timed(f"{name}: evaluate", logic.evaluate)
-    loaded = list(map(load, folders))
-    yield timed(f"{name}: compare from the scene", lambda: logic.compare(*loaded))
-    yield timed(f"{name}: setScores", lambda: logic.setScores([1, -1]))
+        loaded = list(map(load, folders))
+        for step, action in {
+            "compare folders": lambda folders=folders: logic.compare(*folders),
+            "evaluate": logic.evaluate,
+            "compare from the scene": lambda loaded=loaded: logic.compare(*loaded),
+            "project": lambda folders=folders: logic.project(folders[0], next(folders[1].glob("*.vtk"))),
+            "showSubject": logic.showSubject,
+            "setScores": lambda: logic.setScores([1, -1]),
+            "export": lambda: logic.export(scratch / "export"),
+        }.items():
+            slicer.app.processEvents()
+            yield timed(f"{name}: {step}", action)
+    slicer.mrmlScene.Clear()
+    yield timed("makeSampleShapes", logic.makeSampleShapes)
+    folder = logic.makeSampleSegmentations(4)
+    yield timed("4 segmentations in the scene: makeModels", lambda: logic.makeModels(folder, scratch / "m", points=200))
 
 
 if __name__ == "__main__":
     tabulate(
         __file__,
-        lambda scratch, keys: [*scans(scratch, keys), *shapes(scratch)],
-        ["call", "seconds", "CPU seconds of Slicer's main thread"],
+        lambda scratch: [*scans(scratch), *shapes(scratch)],
+        ["call", "seconds", "longest stall", "longest stall, in CPU seconds of the main thread"],
         ["--additional-module-paths", *(ROOT / module for module in MODULES)],
     )
