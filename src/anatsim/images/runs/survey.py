@@ -35,8 +35,14 @@ def run_graph(
 
 def prepare(library: Library, sources: Sources, options: RunOptions, progress: Progress) -> Contents:
     """Add the sources, and meanwhile start the search's compiled code."""
-    with warming_up(warm_up):
+    with warming_up(warm_up, _warm_up_matching):
         return update(library, sources, options, progress)
+
+
+def _warm_up_matching() -> None:
+    from anatsim.images import matching  # which a graph alone need not import
+
+    matching.warm_up()
 
 
 def survey(
