@@ -3,6 +3,7 @@ import time
 from concurrent.futures import BrokenExecutor
 from functools import partial
 
+import psutil
 import pytest
 
 from anatsim import Cancelled, InputError, parallel
@@ -37,3 +38,19 @@ def test_the_environment_sets_the_count_of_cores(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "all")
     with pytest.raises(InputError, match="whole number"):
         parallel.cores()
+
+
+def test_kept_processes_serve_again_until_one_crashes_or_hangs_and_end_with_the_block():
+    def run(work, patience=60):
+        ((_, future),) = parallel.run_tasks(parallel.processes(1, patience), [work], lambda work: work, "", silent)
+        return future.exception() or future.result()
+
+    with parallel.keeping_processes():
+        first = run(os.getpid)
+        assert run(os.getpid) == first
+        assert isinstance(run(partial(os._exit, 1)), BrokenExecutor)
+        second = run(os.getpid)
+        assert isinstance(run(partial(time.sleep, 600), patience=0.3), parallel.Hung)
+        third = run(os.getpid)
+    assert len({first, second, third}) == 3
+    assert not any(map(psutil.pid_exists, (first, second, third)))

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -37,6 +38,7 @@ _WORKER_ENV = {
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",  # macOS's Accelerate, which threadpoolctl cannot limit
 }
+_idle: ContextVar[dict[int, Any] | None] = ContextVar("idle executors, by their numbers of workers", default=None)
 
 
 class Hung(BrokenExecutor):
@@ -133,13 +135,33 @@ def processes(tasks: int, patience: float = PATIENCE_SECONDS) -> Pool:
 
     @contextmanager
     def start() -> Iterator[tuple[Executor, int]]:
-        executor = loky.ProcessPoolExecutor(workers, initializer=_set_up, initargs=(os.getpid(),), env=_WORKER_ENV)
+        idle = _idle.get()
+        executor = idle.pop(workers, None) if idle else None
+        executor = executor or loky.ProcessPoolExecutor(
+            workers, initializer=_set_up, initargs=(os.getpid(),), env=_WORKER_ENV
+        )
         try:
             yield executor, 2 * workers
+            if idle is not None and workers not in idle:
+                idle[workers], executor = executor, None
         finally:
-            executor.shutdown(kill_workers=True)
+            if executor:
+                executor.shutdown(kill_workers=True)
 
     return Pool(start, _free_memory(), patience)
+
+
+@contextmanager
+def keeping_processes() -> Iterator[None]:
+    """Within the block, `processes` that ended their tasks well stay for the next, with the memory that they hold."""
+    idle: dict[int, Any] = {}
+    before = _idle.set(idle)
+    try:
+        yield
+    finally:
+        _idle.reset(before)
+        for executor in idle.values():
+            executor.shutdown(kill_workers=True)
 
 
 def cluster(address: str) -> Pool:
@@ -199,7 +221,8 @@ def _until_broken(
     pool: Pool, queue: deque[T], task: Callable[[T], Callable[[], Any]], size: Callable[[T], float], alone: bool
 ) -> Generator[list[tuple[T, "Future[Any]"]], None, None]:
     """Work through `queue` with one executor, yielding the list of newly finished tasks several times a second."""
-    with pool.start() as (executor, width):
+    # Leaving by an exception tells the pool that its executor is of no further use.
+    with suppress(BrokenExecutor), pool.start() as (executor, width):
         running: dict[Future[Any], T] = {}
         broken = False
         stalled = 0.0  # counted in ticks, as a clock would also count the time that a laptop sleeps
@@ -220,8 +243,10 @@ def _until_broken(
                 hung: Future[Any] = Future()
                 hung.set_exception(Hung(f"no answer in {pool.patience:g} seconds"))
                 yield [(item, hung) for item in running.values()]
-                return
+                raise Hung
             yield [(running.pop(future), future) for future in finished]
+        if broken:
+            raise BrokenExecutor
 
 
 def _free_memory() -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from anatsim import parallel
 from anatsim.errors import listing
 from anatsim.images.audit.cases import Case, Cases
 from anatsim.images.audit.joining import Link, Numbering, members, numbering, sharing, values_of
@@ -156,7 +157,8 @@ def audit_library(
 
     verifier = Verifier(library, scheduler, progress)
     verifier.scans = max(verifier.scans, searched)
-    links = find_links(library, graph, images, labels, relations, marks, verifier, progress)
+    with parallel.keeping_processes():
+        links = find_links(library, graph, images, labels, relations, marks, verifier, progress)
     people = find_people(links, labels)
     cases = Cases(links, people, labels, relations, marks)
     conflicts = [*cases.several_ids(), *cases.several_people()]
