@@ -1,6 +1,6 @@
 """Whole audits of real scans, with default settings, neutral names, and headers turned and shifted at random.
 
-Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes]. Without a word, all three run.
+Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [strangers]. Without a word, all run.
 """
 
 import sys
@@ -12,14 +12,14 @@ from pathlib import Path
 from measure import heading, row
 
 import numpy as np
-from known_people import described, library_of, shared_scans
+from known_people import described, library_of, shared_scans, synthetic
 
 from anatsim.images import audit_library, neighbour_graph
 from anatsim.images.audit.labels import Labels
 from anatsim.images.matching import DIFFERENT, MATCHES, Verifier
 
 CHANGES = ["rotated", "halved", "thick", "gamma", "noisy", "stretched"]
-IMPOSTORS = 100
+IMPOSTORS, SYNTHETIC_HEADS = 100, 5000
 
 
 def audited(scans, path):
@@ -34,24 +34,24 @@ def audited(scans, path):
         verdicts = [*MATCHES, "alike", DIFFERENT, "unknown"]
         tried = {(a.id, b.id) for a, b in Verifier(library).pairs_with(verdicts, graph.images)}
         conflicts = audit_library(library, graph, Labels({i: scan.person for i, scan in by_id.items()})).conflicts
-    true, strangers = defaultdict(list), 0
+    true, joined = defaultdict(list), 0
     for a, b in combinations(by_id, 2):
         if by_id[a].person == by_id[b].person:
             kind = "one contrast" if by_id[a].contrast == by_id[b].contrast else "across contrasts"
             true[by_id[a].anatomy, kind].append(((a, b) in tried, people[a] == people[b]))
         else:
-            strangers += people[a] == people[b]
-    return true, strangers, sum(conflict.kind == "several-people" for conflict in conflicts)
+            joined += people[a] == people[b]
+    return true, joined, sum(conflict.kind == "several-people" for conflict in conflicts)
 
 
 def people(scans, scratch):
     heading("library", "pairs of one person", "", "were candidates", "share a person", "strangers joined", "accused")
     libraries = {name: [scan for scan in scans if scan.anatomy == name] for name in {scan.anatomy for scan in scans}}
     for name, some in [*sorted(libraries.items()), ("all", scans)]:
-        true, strangers, accused = audited(some, scratch / name)
+        true, joined, accused = audited(some, scratch / name)
         for (anatomy, kind), found in sorted(true.items()) or [((name, ""), np.zeros((0, 2), int))]:
             counts = np.sum(found, axis=0).tolist()
-            row(f"{name} ({len(some)})", f"{anatomy}, {kind}", len(found), *counts, strangers, accused)
+            row(f"{name} ({len(some)})", f"{anatomy}, {kind}", len(found), *counts, joined, accused)
 
 
 def impostors(scans, scratch):
@@ -85,14 +85,22 @@ def changes(scans, scratch):
             for old, new in zip(plain, changed, strict=True)
         ]
         for made_to, some in [("one of a pair", mixed), ("both", changed)]:
-            true, strangers, accused = audited(some, scratch / f"{change} {made_to}")
+            true, joined, accused = audited(some, scratch / f"{change} {made_to}")
             found = true["heads", "one contrast"]
-            row(change, made_to, len(found), sum(joined for _, joined in found), strangers, accused)
+            row(change, made_to, len(found), sum(shares for _, shares in found), joined, accused)
+
+
+def strangers(_, scratch):
+    """Among many synthetic heads, of which one in a hundred is a rescan."""
+    true, joined, accused = audited(synthetic(SYNTHETIC_HEADS), scratch / "synthetic")
+    (found,) = true.values()
+    heading("synthetic heads", "rescans", "were candidates", "share a person", "strangers joined", "accused")
+    row(SYNTHETIC_HEADS, len(found), *np.sum(found, axis=0).tolist(), joined, accused)
 
 
 if __name__ == "__main__":
     everything = described(shared_scans())
     with tempfile.TemporaryDirectory() as temporary:
-        for part in (people, impostors, changes):
+        for part in (people, impostors, changes, strangers):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(everything, Path(temporary))

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from scan_builders import to_image, to_volume
 
 from anatsim import parallel
-from anatsim.images import Features, Library, read_image
+from anatsim.images import Features, Library, phantoms, read_image
 from anatsim.images.library import Image, digest_of
 from anatsim.images.library.describe import features_and_sketch
 from anatsim.progress import silent
@@ -76,6 +76,19 @@ def _describe(scan, change):
         volume = to_volume(getattr(distortions, change)(image, rng))
     features, sketch = features_and_sketch(distortions.reposed(volume, rng), 1.0, threads=1)
     return replace(scan, features=features, sketch=sketch)
+
+
+def synthetic(count):
+    """Described synthetic heads, all strangers, but that the last of each hundred is a rescan of the fiftieth."""
+    done = parallel.run_tasks(parallel.processes(count), range(count), lambda n: partial(_phantom, n), "", silent)
+    return [future.result() for _, future in sorted(done)]
+
+
+def _phantom(number):
+    is_rescan = number % 100 == 99
+    person = 10_000 + number - 50 * is_rescan
+    volume = distortions.reposed(phantoms.head(person, scan=int(is_rescan)), np.random.default_rng(number))
+    return Known(Path(str(number)), "synthetic", str(person), "T1", *features_and_sketch(volume, 1.0, threads=1))
 
 
 def library_of(path, scans):
