@@ -28,16 +28,25 @@ def people():
 
 def key_files(folder, count):
     """Image i is person i % len(people()), turned, enlarged and warped by 4 mm at a scale of centimetres."""
+    return _files(folder, count, ".key", _write_key)
+
+
+def volume_files(folder, count):
+    """The same images, as scans. The warp is so strong that those of one person count as strangers."""
+    return _files(folder, count, ".nii.gz", _write_volume)
+
+
+def _files(folder, count, suffix, write):
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{i:04}.key" for i in range(count)]
+    paths = [folder / f"{i:04}{suffix}" for i in range(count)]
     with ProcessPoolExecutor() as pool:
-        list(pool.map(_write_warped, [path for path in paths if not path.exists()]))
+        list(pool.map(write, [path for path in paths if not path.exists()]))
     return paths
 
 
-def _write_warped(path):
+def _warped(path):
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    number, scans = int(path.stem), people()
+    number, scans = int(path.name.split(".")[0]), people()
     rng, image = np.random.default_rng(number), distortions.load(scans[number % len(scans)])
     size, origin = np.array([200, 230, 210]), distortions.centre(image) - [100, 115, 105]
     turn = Rotation.from_rotvec(rng.normal(0, 0.2, 3)).as_matrix() / 1.1
@@ -48,7 +57,16 @@ def _write_warped(path):
     field.SetOrigin(origin.tolist())
     warp = sitk.DisplacementFieldTransform(field)
     step = round(image.GetSpacing()[0])
-    warped = sitk.Resample(image, (size // step).tolist(), warp, sitk.sitkLinear, origin.tolist(), [step] * 3)
+    return sitk.Resample(image, (size // step).tolist(), warp, sitk.sitkLinear, origin.tolist(), [step] * 3), rng
+
+
+def _write_volume(path):
+    warped = _warped(path)[0]
+    sitk.WriteImage(sitk.Cast(sitk.RescaleIntensity(warped, 0, 4000), sitk.sitkInt16), path)
+
+
+def _write_key(path):
+    warped, rng = _warped(path)
     features = sift.extract(to_volume(warped), threads=1)
     # Keep ROWS rotated rows, with their unrotated ones, from keypoints chosen at random.
     keypoint = np.cumsum(features.flags & ROTATED == 0) - 1
