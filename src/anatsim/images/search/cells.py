@@ -181,8 +181,8 @@ def _smallest(
                 found += row[uintp(column)] <= ordered[count - 1]
         _sort(few, found, ordered)
         for j in range(count):
-            column = np.uint32(ordered[j] & _COLUMN)
-            cells[i, j] = districts[i, column // each] * each + column % each
+            chosen = np.uint32(ordered[j] & _COLUMN)
+            cells[i, j] = districts[i, chosen // each] * each + chosen % each
 
 
 @helper
