@@ -198,6 +198,12 @@ def test_only_the_same_anatomy_in_one_pose_can_be_different(real, a, b, verdict)
     assert verify(real(a), real(b)).verdict == verdict
 
 
+@pytest.mark.parametrize("lead", ["plain", "none"])
+def test_a_glance_settles_real_strangers_and_not_a_breathing_liver(real, lead):
+    assert not measure(real("1005_SS"), real("1001_SS"), lead).thorough
+    assert model.judge(measure(real("dataset18_cyc_3_10"), real("dataset18_exhMaster"), lead), 100).is_match
+
+
 def test_keypoints_alone_refute_real_strangers_but_not_a_breathing_liver(real):
     assert verify(real("1005_SS").rows, real("1001_SS").rows).verdict == "different"
     assert verify(real("dataset19_exhMaster").rows, real("dataset19_cyc_1_9").rows).verdict in ("alike", "unknown")

@@ -65,14 +65,19 @@ class Template:
     def refine(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """The best pose near this one, by Gauss-Newton steps. It is found from about two cells away."""
         drawn = self.draw(scan, pose)
-        slopes = self._slopes[:, drawn.any(axis=-1).repeat(5)]
+        known = drawn.any(axis=-1, keepdims=True)
+        slopes = self._slopes[:, known.repeat(5)]
         normal = (slopes @ slopes.T).astype(float)
         normal += np.diag([_STIFFNESS * np.trace(normal[:12, :12]) / 12] * 12 + [0]) + 1e-6 * np.eye(13)
         solver, moved = np.linalg.inv(normal), np.eye(4)
+        drawn, strength = np.concatenate([drawn, known], axis=-1), 0.5
         for _ in range(_STEPS):
-            terms = solver @ (self._slopes @ _resampled(drawn, np.linalg.inv(moved), drawn.shape[:3]).ravel())
-            # The last term is how strong the scan's edges are. A scan that is unlike the template moves no faster.
-            step = np.clip(terms[:12] / max(terms[12], 0.3), -0.3, 0.3).reshape(3, 4)
+            shown = _resampled(drawn, np.linalg.inv(moved), drawn.shape[:3])
+            misses = shown[..., :5] - strength * shown[..., 5:] * self.edges
+            terms = solver @ (self._slopes @ misses.ravel())
+            # The last term mends the strength of the scan's edges. One that is unlike the template moves no faster.
+            strength += float(terms[12])
+            step = np.clip(terms[:12] / max(strength, 0.3), -0.3, 0.3).reshape(3, 4)
             moved = (np.eye(4) + np.vstack([step @ self._centring, np.zeros(4)])) @ moved
             if np.abs(step).max() < _SETTLED:
                 break

@@ -22,7 +22,7 @@ from anatsim.images.sketch import Sketch
 LIKE_EDGES = 0.12
 """The scan with the most alike edges is always a candidate, and the second above this correlation.
 
-One person's heads reach 0.14 in any two contrasts, and one pair of strangers in a hundred reaches 0.11.
+One person's heads reach 0.15 in any two contrasts, and one pair of strangers in a hundred reaches 0.11.
 """
 
 SAME_LAYOUT = 0.7
