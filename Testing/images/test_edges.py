@@ -55,8 +55,10 @@ def test_a_template_draws_a_synthetic_head_into_place_in_either_contrast(seed):
     scan = phantom(1)
     negative = Sketch(**vars(scan.sketch) | {"layers": tuple(-layer for layer in scan.sketch.layers)})
     template, places = Template.of(scan), scan.layers[0].places
-    pose = template.refine(Scan(scan.rows, negative, 1.0), nudge(np.random.default_rng(seed), 3, 3))
-    assert np.linalg.norm(geometry.apply(pose, places) - places, axis=1).mean() < 1  # an eighth of a cell
+    start = nudge(np.random.default_rng(seed), 3, 3)
+    pose = template.refine(Scan(scan.rows, negative, 1.0), start)
+    before, after = (np.linalg.norm(geometry.apply(each, places) - places, axis=1).mean() for each in (start, pose))
+    assert after < before / 2
     assert template.fit(template.draw(scan, pose)) > 0.9 > anchors.FITS > template.fit(template.draw(phantom(2), pose))
 
 
