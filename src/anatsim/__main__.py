@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 
 from anatsim import cli
-from anatsim.tuning import tune_process
+from anatsim.tuning import release_memory, tune_process
 
 GRACE_SECONDS = 2.0
 """How long a command that is told to stop has to tidy up. It may be waiting for threads, which cannot be stopped."""
@@ -43,6 +43,7 @@ def run() -> int:
             raise
     finally:
         _flush_streams()
+        release_memory()
     return 128 + received[0] if received else status
 
 

@@ -15,7 +15,16 @@ _MALLOC_OPTIONS = [
 def tune_process() -> None:
     """Search for garbage less often, and keep freed memory."""
     gc.set_threshold(50_000)  # else all that is imported is searched, again and again
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # glibc then keeps a head's arrays for the next one. Fresh pages from the system take a fifth longer.
-        for number, value in _MALLOC_OPTIONS:
-            mallopt(number, value)
+    # glibc then keeps a head's arrays for the next one. Fresh pages from the system take a fifth longer.
+    for number, value in _MALLOC_OPTIONS:
+        _call_glibc("mallopt", number, value)
+
+
+def release_memory() -> None:
+    """Give the kept memory back to the system, as a process should that may now wait long for its next command."""
+    _call_glibc("malloc_trim", ctypes.c_size_t(0))
+
+
+def _call_glibc(name: str, *arguments: object) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
