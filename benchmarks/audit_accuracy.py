@@ -1,18 +1,19 @@
 """Whole audits of real scans, with default settings, neutral names, and headers turned and shifted at random.
 
-Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [strangers]. Without a word, all run.
+Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [copies] [strangers]. By default, all.
 """
 
 import sys
 import tempfile
 from collections import defaultdict
-from itertools import combinations
+from itertools import combinations, cycle, product
 from pathlib import Path
 
 from measure import heading, row
 
+import distortions
 import numpy as np
-from known_people import described, library_of, shared_scans, synthetic
+from known_people import described, library_of, shared_scans, synthetic, training_copy
 
 from anatsim.images import audit_library, neighbour_graph
 from anatsim.images.audit.labels import Labels
@@ -90,6 +91,22 @@ def changes(scans, scratch):
             row(change, made_to, len(found), sum(shares for _, shares in found), joined, accused)
 
 
+def copies(scans, scratch):
+    """Among all heads, one scan of each person has a copy that was made for training, each kind in turn."""
+    heads = [scan for scan in scans if scan.anatomy == "heads" and scan.path.is_file()]
+    kinds = list(product(distortions.TRAINING_COPIES, (True, False)))
+    originals = {scan.person: number for number, scan in enumerate(heads)}.values()
+    made = list(zip(originals, cycle(kinds)))
+    with library_of(scratch / "copies", heads + [training_copy(heads[n], *kind) for n, kind in made]) as library:
+        people = audit_library(library, neighbour_graph(library), Labels({})).people
+    found = defaultdict(list)
+    for copy, (number, kind) in enumerate(made, len(heads) + 1):
+        found[kind].append(people[copy] == people[number + 1])
+    heading("copy", "has its header", "copies", "share a person with the original")
+    for kind, results in found.items():
+        row(*kind, len(results), sum(results))
+
+
 def strangers(_, scratch):
     """Among many synthetic heads, of which one in a hundred is a rescan."""
     true, joined, accused = audited(synthetic(SYNTHETIC_HEADS), scratch / "synthetic")
@@ -101,6 +118,6 @@ def strangers(_, scratch):
 if __name__ == "__main__":
     everything = described(shared_scans())
     with tempfile.TemporaryDirectory() as temporary:
-        for part in (people, impostors, changes, strangers):
+        for part in (people, impostors, changes, copies, strangers):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(everything, Path(temporary))

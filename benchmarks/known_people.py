@@ -78,6 +78,15 @@ def _describe(scan, change):
     return replace(scan, features=features, sketch=sketch)
 
 
+def training_copy(scan, change, keep_header):
+    """A described copy of a scan, made by one of `distortions.TRAINING_COPIES`."""
+    rng = np.random.default_rng(0)
+    copy = getattr(distortions, change)(distortions.load(scan.path), rng)
+    volume = to_volume(copy if keep_header else distortions.headerless(copy, rng))
+    features, sketch = features_and_sketch(volume, 1.0)
+    return replace(scan, folder=change, contrast="copy", features=features, sketch=sketch)
+
+
 def synthetic(count):
     """Described synthetic heads, all strangers, but that the last of each hundred is a rescan of the fiftieth."""
     done = parallel.run_tasks(parallel.processes(count), range(count), lambda n: partial(_phantom, n), "", silent)

@@ -55,7 +55,9 @@ def test_a_template_draws_a_synthetic_head_into_place_in_either_contrast(seed):
     scan = phantom(1)
     negative = Sketch(**vars(scan.sketch) | {"layers": tuple(-layer for layer in scan.sketch.layers)})
     template, places = Template.of(scan), scan.layers[0].places
-    start = nudge(np.random.default_rng(seed), 3, 3)
+    rng = np.random.default_rng(seed)
+    start = nudge(rng, 3, 0)
+    start[:3, 3] = Rotation.random(random_state=rng).apply([4, 0, 0])
     pose = template.refine(Scan(scan.rows, negative, 1.0), start)
     before, after = (np.linalg.norm(geometry.apply(each, places) - places, axis=1).mean() for each in (start, pose))
     assert after < before / 2
@@ -83,9 +85,9 @@ def test_real_contrasts_are_each_others_candidates_among_other_anatomy(tmp_path,
         images.write_key(tmp_path / "no-sketch.key", random_features(0))
         images.add(library, [tmp_path / "no-sketch.key"])
         everything = library.images()
-        leads = find_lookalikes(Verifier(library), everything, [[image] for image in everything])
+        leads, _ = find_lookalikes(Verifier(library), everything, [[image] for image in everything])
         monkeypatch.setattr(anchors, "_pose_on", None)  # a second run reads what the first has kept
-        again = find_lookalikes(Verifier(library), everything, [[image] for image in everything])
+        again, _ = find_lookalikes(Verifier(library), everything, [[image] for image in everything])
     heads = [image for image in everything if image.label.startswith("Subj")]
     partners = {frozenset(pair) for pair in combinations(heads, 2) if pair[0].label[:5] == pair[1].label[:5]}
     assert len(partners) == 4 and partners <= set(map(frozenset, leads))

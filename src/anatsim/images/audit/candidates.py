@@ -61,7 +61,8 @@ def find_matches(library: Library, graph: Graph, verifier: Verifier, progress: P
         groups = list(fresh.values())
         verifier.follow(_beyond(graph.index, [group for group in groups if len(group) > 1], "plain", progress))
         verifier.follow(_beyond(graph.index, groups, "mirrored", progress))
-        verifier.follow(find_lookalikes(verifier, images, groups))
+        for leads in find_lookalikes(verifier, images, groups):
+            verifier.follow(leads)
         library.remember(_SEARCHED, dict.fromkeys(fresh, ""))
         searched.update(fresh)
 
@@ -92,8 +93,8 @@ def find_matches_of(
         if len(group) > 1:
             follow(_beyond(index, [group], "plain", progress))
         if guest.voxels:
-            leads = find_lookalikes(verifier, _searching([guest, *others]), [group])
-            follow({pair: lead for pair, lead in leads.items() if pair[0] == guest})
+            for leads in find_lookalikes(verifier, _searching([guest, *others]), [group]):
+                follow({pair: lead for pair, lead in leads.items() if pair[0] == guest})
     # A stranger who was tried only mirrored is no neighbour.
     return [image for image in tried if (found := verifier.evidence(guest, image)).is_match or not found.mirrored]
 
@@ -112,8 +113,9 @@ def candidates_in(
         verifier.admit(delivery.entry(scan))
     views = (view for rows in map(delivery.descriptors, scans) for view in (rows, permute_bins(rows, MIRROR)))
     found.update(index.images[place] for place in vote_from_outside(index, views, NEIGHBOURS, progress))
-    leads = find_lookalikes(verifier, _searching([*scans, *index.images]), [scans])
-    return sorted(found.union(image for _, image in leads), key=lambda image: image.id)
+    for leads in find_lookalikes(verifier, _searching([*scans, *index.images]), [scans]):
+        found.update(image for _, image in leads)
+    return sorted(found, key=lambda image: image.id)
 
 
 def _beyond(

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from anatsim import geometry
 from anatsim.images.features import Features
@@ -173,6 +172,8 @@ def _is_packed(a: Features, b: Features, exact: Matches, transform: np.ndarray, 
 
 def _core(features: Features, spacing: float) -> Callable[[Features], np.ndarray]:
     """A test of which rows lie deep in the thickest part of a scan's cloud of keypoints, unlike any slab or shell."""
+    from scipy import ndimage
+
     step = max(5 * spacing, float(np.ptp(features.positions, axis=0).max()) / 100)
     corner = features.positions.min(axis=0) - 3 * step
 

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import permutations, product
 
 import numpy as np
-from scipy import fft
 
 from anatsim.images.library import Cache, Image
 from anatsim.images.matching import measurement
@@ -36,14 +35,17 @@ _LAYOUT_TERMS = 6
 _LAYOUTS = Cache[bytes]("layouts", measurement.VERSION)
 
 
-def find_lookalikes(verifier: Verifier, images: Sequence[Image], groups: Sequence[Sequence[Image]]) -> dict[Link, Lead]:
+def find_lookalikes(
+    verifier: Verifier, images: Sequence[Image], groups: Sequence[Sequence[Image]]
+) -> list[dict[Link, Lead]]:
     """Pair each member of some `groups` with a few images outside its group that may show the same person.
 
     `images` are the ones to choose from, with the most typical first: templates are founded in their order.
+    The leads by edges and those by layout come apart, since a pair may have both and only one be right.
     """
     layouts = _layouts(verifier, images)
     if len(layouts) < 3:
-        return {}
+        return []
     group_of = {image: number for number, group in enumerate(groups) for image in group}
     leads: dict[Link, Lead] = {}
     for maps in edge_maps(verifier, list(layouts)):
@@ -51,11 +53,12 @@ def find_lookalikes(verifier: Verifier, images: Sequence[Image], groups: Sequenc
         for a, b, rank, correlation in _most_alike(verifier, edges, group_of):
             if (rank == 0 or correlation > LIKE_EDGES) and (b, a) not in leads:
                 leads.setdefault((a, b), np.linalg.solve(maps[b].pose, maps[a].pose))
+    resized: dict[Link, Lead] = {}
     for box in range(2):
         for a, b, rank, correlation in _most_alike(verifier, {i: boxes[box] for i, boxes in layouts.items()}, group_of):
             if rank == 0 and correlation > SAME_LAYOUT:
-                leads.setdefault((a, b), "resized")
-    return leads
+                resized[a, b] = "resized"
+    return [leads, resized]
 
 
 def _most_alike(
@@ -128,6 +131,8 @@ def _layouts(verifier: Verifier, images: Sequence[Image]) -> dict[Image, np.ndar
 
 
 def _layout(content: bytes | None) -> bytes:
+    from scipy import fft
+
     if content is None:
         return b""
     sketch = Sketch.from_bytes(content)
