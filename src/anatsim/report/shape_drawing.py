@@ -21,6 +21,9 @@ PRINT_WIDTH = 7.1
 PRINT_STYLE: Any = {"font.size": 8, "axes.titlesize": 9, "svg.fonttype": "none"}
 """Text in points at print size. In SVG it stays text, so that it can be edited."""
 
+MOST_VECTOR_MARKS = 300
+"""More dots or arrows than this are drawn as pixels, since SVG would list each."""
+
 BONE = np.array([0.86, 0.85, 0.82])
 _DPI = 300
 
@@ -74,7 +77,9 @@ def draw_points(panel: Any, points: np.ndarray, colours: np.ndarray) -> None:
     """Draw turned landmarks or particles (n, 3) as dots."""
     order, area = np.argsort(points[:, 2]), np.clip(6000 / len(points), 1.5, 16)
     dots = np.broadcast_to(colours, points.shape)[order]
-    panel.scatter(*points[order, :2].T, c=dots, s=area, linewidths=0, rasterized=len(points) > 2000, zorder=3)
+    panel.scatter(
+        *points[order, :2].T, c=dots, s=area, linewidths=0, rasterized=len(points) > MOST_VECTOR_MARKS, zorder=3
+    )
 
 
 def finish(panel: Any) -> None:

@@ -9,7 +9,16 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from anatsim.report.page import new_figure, plain
-from anatsim.report.shape_drawing import BONE, PRINT_WIDTH, Skin, coarsened, draw_points, finish, views_of
+from anatsim.report.shape_drawing import (
+    BONE,
+    MOST_VECTOR_MARKS,
+    PRINT_WIDTH,
+    Skin,
+    coarsened,
+    draw_points,
+    finish,
+    views_of,
+)
 from anatsim.results.charts import GREY, PALETTE
 from anatsim.shape import EXTREME, ShapeModel
 from anatsim.shape.inference import LEVEL
@@ -82,9 +91,10 @@ def modes_figure(model: ShapeModel, shapes: np.ndarray, triangles: np.ndarray) -
             if len(triangles):
                 skin.draw(panel, points, colours)
             else:
-                panel.quiver(
+                arrows = panel.quiver(
                     *start[:, :2].T, *(sign * step)[:, :2].T, color=GREY, width=0.001, headwidth=1, **_TRUE_TO_SCALE
                 )
+                arrows.set_rasterized(len(start) > MOST_VECTOR_MARKS)
                 draw_points(panel, points, 0.85 * colours)
         label = f"mode {row + 1}\n{model.variances[row] / model.variances.sum():.0%}"
         panel.text(-0.52 * width, -row * height, label, ha="right", va="center")
