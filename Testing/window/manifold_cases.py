@@ -205,7 +205,6 @@ class ManifoldWindow(user.WindowCase):
         self.panel.nextSteps.search(slicer.util.addVolumeFromArray(ramp, name="ramp"))
         self.settle()
         self.settle()
-        self.picture("warning")
         self.assertTrue(is_in_sight(self.ui.searchLabel) and is_in_sight(self.ui.hitsView))
         self.assertRegex(self.ui.searchLabel.text, "^ramp: is too small or too smooth")
 

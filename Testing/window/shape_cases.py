@@ -9,6 +9,7 @@ import slicer
 from window import user
 
 from anatsim.host.inspection import press
+from anatsim.host.widgets import panel_scroller
 from anatsim.scene import shapes
 from anatsim.shape import save_population
 from anatsim.shape.synthetic import synthetic_populations, write_populations
@@ -84,6 +85,12 @@ class ShapeWindow(user.WindowCase):
         self.push(self.ui.projectButton)
         self.assertLess(self.logic.result("projection")["projections"][0]["residual"], 1e-3)
         self.check_flaws()
+
+    def test_leaving_while_the_panel_is_about_to_scroll_does_no_harm(self):
+        self.panel.scrollTo(self.ui.projectSection)
+        slicer.util.selectModule("Data")
+        user.pause()
+        self.assertEqual(panel_scroller().verticalScrollBar().value, 0)
 
     def test_a_dropped_transform_still_goes_to_slicers_own_reader(self):
         transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")

@@ -105,8 +105,15 @@ def panel_scroller() -> Any:
 def reveal(widget: Any) -> None:
     """Scroll a panel until all of a widget shows. Qt's own call shows only a table's current cell."""
     scroller = panel_scroller()
+    if not scroller.widget().isAncestorOf(widget):  # another module is open by now, and Qt would crash
+        return
     for corner in (widget.rect.bottomLeft(), widget.rect.topLeft()):
         scroller.ensureVisible(0, widget.mapTo(scroller.widget(), corner).y(), 0, _MARGIN)
+
+
+def pixel_ratio() -> float:
+    """The screen's scale, such as 2 at 200 %. Slicer applies it to the text in its views, but not to marks or lines."""
+    return slicer.app.devicePixelRatio()
 
 
 def show_error(error: Exception) -> None:
