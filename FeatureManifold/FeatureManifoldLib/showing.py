@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from anatsim.errors import InputError
 from anatsim.host.jobs import Steps
 from anatsim.host.module import Logic, job
+from anatsim.host.widgets import pixel_ratio
 from anatsim.results import audit, graph
 from anatsim.results.audit import AuditRecord, FindingRecord
 from anatsim.results.graph import GraphRecord
@@ -135,7 +136,7 @@ class ShowingLogic(Logic):
         audited = self.auditResult()
         marked = (audit.matched(audited), audit.in_conflict(audited)) if audited else ()
         chart = graph.graph_chart(self.result(), *marked)
-        return chart_node(self.nodes, "graph", chart, legend_inside=False)
+        return chart_node(self.nodes, "graph", chart, legend_inside=False, pixel_ratio=pixel_ratio())
 
     def _keepResult(self, record: GraphRecord) -> None:
         self._keep("result", "Scan library", record)

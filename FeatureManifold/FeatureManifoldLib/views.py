@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from anatsim.host.layouts import Layouts, plot_view
-from anatsim.host.widgets import repair_after_loading
+from anatsim.host.widgets import pixel_ratio, repair_after_loading
 from anatsim.scene.pair import COLOURS, bounds_of, centre_of
 
 LAYOUT, _CHART_LAYOUT, _VOLUME_LAYOUT = 7301, 7302, 7303
@@ -87,6 +87,7 @@ def showPair(scans: dict[str, Any], keypoints: dict[str, Any]) -> None:
     for side, node in keypoints.items():  # never in the user's own views
         sliceIDs = [f"vtkMRMLSliceNode{_tag(name, side)}" for name in _ORIENTATIONS]
         node.GetDisplayNode().SetViewNodeIDs([f"vtkMRMLViewNode{_tag('3D', side)}", *sliceIDs])
+        node.GetDisplayNode().SetSliceIntersectionThickness(round(pixel_ratio()))
     if not LAYOUTS.show(LAYOUT):
         return
     layouts = slicer.app.layoutManager()

@@ -14,6 +14,7 @@ from anatsim.errors import InputError
 from anatsim.host.flags import flags
 from anatsim.host.jobs import Steps, in_thread
 from anatsim.host.module import job
+from anatsim.host.widgets import pixel_ratio
 from anatsim.results import shape_charts, shape_tables
 from anatsim.results.correspondence import fits_table
 from anatsim.results.shape_schema import CompareRecord, ProjectRecord, QualityRecord, upgrade_comparison
@@ -204,7 +205,7 @@ class ShapeSimilarityLogic(MeshingLogic):
                 chart = shape_charts.projection_chart(self._projection())
             case _:
                 raise InputError(_("There is no plot named {kind!r}.").format(kind=kind))
-        node = chart_node(self.nodes, "plot", chart)
+        node = chart_node(self.nodes, "plot", chart, pixel_ratio=pixel_ratio())
         self.nodes.gather(RESULTS_FOLDER)
         self._remember(plot=kind, model=model)
         views.showChart(node, selectable=kind in SUBJECT_PLOTS)

@@ -10,11 +10,12 @@ from anatsim.scene.owned import Owned
 from anatsim.scene.tables import columns_node
 
 _MARGIN = 0.04
+_LINE_WIDTH = 2
 _LEGEND_ROOM = 0.3
 """The share of the x axis that is added on the right for the legend, which Slicer cannot move."""
 
 
-def chart_node(nodes: Owned, role: str, chart: Chart, legend_inside: bool = True) -> Any:
+def chart_node(nodes: Owned, role: str, chart: Chart, legend_inside: bool = True, pixel_ratio: float = 1) -> Any:
     """Fill the chart node of a role.
 
     Series n has the role `role`/n, and its table `role`/n/table. Guides and bands follow as further series.
@@ -27,6 +28,8 @@ def chart_node(nodes: Owned, role: str, chart: Chart, legend_inside: bool = True
     modifying = node.StartModify()
     for number, one in enumerate(series):
         drawn = _series_node(nodes, f"{role}/{number}", f"{chart.title} - {one.name}", one)
+        drawn.SetMarkerSize(one.size * pixel_ratio)
+        drawn.SetLineWidth(_LINE_WIDTH * pixel_ratio)
         node.SetAndObserveNthPlotSeriesNodeID(number, drawn.GetID())
     node.SetTitle(chart.title)
     node.SetXAxisTitle(_title(chart.x))
@@ -115,7 +118,6 @@ def _series_node(nodes: Owned, role: str, table_name: str, series: Series) -> An
     node.SetLabelColumnName("" if series.labels is None else "label")
     node.SetLineStyle(node.GetLineStyleFromString(series.line))
     node.SetMarkerStyle(node.GetMarkerStyleFromString(series.marker))
-    node.SetMarkerSize(series.size)
     if series.colour:
         node.SetColor(*series.colour)
     return node
