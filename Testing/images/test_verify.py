@@ -204,6 +204,12 @@ def test_a_glance_settles_real_strangers_and_not_a_breathing_liver(real, lead):
     assert model.judge(measure(real("dataset18_cyc_3_10"), real("dataset18_exhMaster"), lead), 100).is_match
 
 
+def test_a_glance_does_not_take_a_copy_of_half_the_size_for_a_stranger(data):
+    image = distortions.load(data / "heads/ixi/IXI014-HH-1236_T1.nii.gz")  # its voxels are 2 mm
+    copy = distortions.headerless(distortions.cropped(image, np.random.default_rng(0)), None)
+    assert model.judge(measure(scan_of(image), scan_of(copy), "plain"), 100).is_match
+
+
 def test_keypoints_alone_refute_real_strangers_but_not_a_breathing_liver(real):
     assert verify(real("1005_SS").rows, real("1001_SS").rows).verdict == "different"
     assert verify(real("dataset19_exhMaster").rows, real("dataset19_cyc_1_9").rows).verdict in ("alike", "unknown")

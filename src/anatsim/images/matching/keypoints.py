@@ -20,6 +20,7 @@ SURE_MATCHES = 22
 
 _TOLERANCES = (12.0, 8.0, 5.0, 3.0, 2.0, 2.0)  # in spacings, from one fit to the next
 _STRETCH_GAIN = 1.3  # an affine map is taken if it makes this many times as many matches exact
+_LIKE_SIZE = 1.3  # two people differ by less, along any line
 _BEND_WIDTH, _MAX_BEND = 20.0, 25.0  # in spacings
 _SHARED_FRAME_DEGREES = 1.0
 _MAX_CLUSTERING = 2.5
@@ -72,9 +73,15 @@ def look_from(
 
 
 def glance(a: Features, b: Features, matches: Matches, spacing: float) -> KeypointLook:
-    """The keypoints in the rough pose on which most agree. That is enough to tell how many follow one bending."""
+    """The keypoints in the rough pose on which most agree. That is enough to tell how many follow one bending.
+
+    None counts as bendable if one scan was resized, since that makes its keypoints less exact.
+    """
     loose = align.consensus(matches, spacing).distinct()
-    return _count(a, b, matches, loose, loose, geometry.fit_rigid(loose.a.positions, loose.b.positions), False, spacing)
+    places = loose.a.positions, loose.b.positions
+    is_like_size = len(loose) >= SURE_MATCHES and geometry.stretch(geometry.fit_affine(*places)) < _LIKE_SIZE
+    bendable = loose[np.full(len(loose), is_like_size)]
+    return _count(a, b, matches, loose, bendable, geometry.fit_rigid(*places), False, spacing)
 
 
 def look_alone(a: Features, b: Features, matches: Matches, spacing: float) -> KeypointLook:
@@ -142,7 +149,7 @@ def _count(
 def _bent(loose: Matches, spacing: float) -> int:
     if len(loose) < SURE_MATCHES:
         return 0
-    posed = geometry.apply(align.fit_affine(loose.a.positions, loose.b.positions), loose.a.positions)
+    posed = geometry.apply(geometry.fit_affine(loose.a.positions, loose.b.positions), loose.a.positions)
     shifts, smoother = loose.b.positions - posed, Smoother(posed, _BEND_WIDTH * spacing, len(posed))
     misses = np.zeros(len(loose))
     for tolerance in _TOLERANCES[:4]:

@@ -24,8 +24,8 @@ LIKE_EDGES = 0.12
 One person's heads reach 0.15 in any two contrasts, and one pair of strangers in a hundred reaches 0.11.
 """
 
-SAME_LAYOUT = 0.7
-"""The correlation of two layouts that makes a candidate."""
+SAME_LAYOUT = 0.55
+"""The correlation of two layouts that makes a candidate. One head in ten has so alike a stranger."""
 
 _SAMPLE = 256  # vectors, from which to learn what is common
 _COMMON = 3.0  # a pattern is toned down to the weight that it would have if only about so many of those had it
