@@ -20,6 +20,10 @@ USERS_LAYOUT = slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView
 os.environ["ANATSIM_PACKAGES"] = str(packages.folder().parent)
 os.environ["XDG_DATA_HOME"] = os.environ["ANATSIM_TEST_WORKSPACE"]
 
+# Slicer's start can turn the log's icon red. Having been seen, it shows only what is logged from now on.
+for visible in (True, False):
+    slicer.util.setErrorLogVisible(visible)
+
 
 def pause(seconds=0.2):
     end = time.monotonic() + seconds
