@@ -95,7 +95,8 @@ class FeatureManifoldTest(ScriptedLoadableModuleTest):
         slicer.util.loadScene(scene)
         self.assertEqual(len(self.panel.review.view.table.rows), 1)
         self.assertEqual(self.ui.libraryEdit.currentPath, str(self.library))
-        self._click(self.ui.nextButton)
+        self.assertEqual(self.panel.review.view.current, 0)
+        self.logic.showFinding(self.panel.review.current)
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")), 2)
 
     def test_a_split_keeps_a_misfiled_person_together_and_a_delivery_is_checked(self) -> None:
