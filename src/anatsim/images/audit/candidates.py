@@ -11,7 +11,7 @@ from anatsim.images.audit.joining import members, numbering
 from anatsim.images.features import MIRROR, permute_bins
 from anatsim.images.graph import Graph
 from anatsim.images.library import Cache, Image, Library
-from anatsim.images.matching import ALIKE, FULL_GROUP, MATCHES, Lead, Link, Verifier, content_of, find_lookalikes
+from anatsim.images.matching import ALIKE, FULL_GROUP, MATCHES, ImagePair, Lead, Verifier, content_of, find_lookalikes
 from anatsim.images.search import Index, index_of, vote_from_outside, vote_outside
 from anatsim.progress import Progress, silent
 
@@ -77,7 +77,7 @@ def find_matches_of(
         return others
     tried = dict.fromkeys(image for image in others if content_of(image) == content_of(guest))
 
-    def follow(leads: Mapping[Link, Lead]) -> None:
+    def follow(leads: Mapping[ImagePair, Lead]) -> None:
         own = {(guest, image): lead for (_, image), lead in leads.items()}
         verifier.follow(own)
         tried.update(dict.fromkeys(image for _, image in own))
@@ -120,7 +120,7 @@ def candidates_in(
 
 def _beyond(
     index: Index, groups: list[list[Image]], view: Literal["plain", "mirrored"], progress: Progress
-) -> dict[Link, Lead]:
+) -> dict[ImagePair, Lead]:
     """Pair each group with the outside images that most of a sample of its rows, in this view, are nearest to."""
     place = {image: n for n, image in enumerate(index.images)}
     places = [[place[image] for image in group] for group in groups if any(image.features for image in group)]

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from anatsim.images.matching.lookalikes import find_lookalikes as find_lookalikes
     from anatsim.images.matching.measure import Lead as Lead
     from anatsim.images.matching.verifier import FULL_GROUP as FULL_GROUP
-    from anatsim.images.matching.verifier import Link as Link
+    from anatsim.images.matching.verifier import ImagePair as ImagePair
     from anatsim.images.matching.verifier import Verifier as Verifier
     from anatsim.images.matching.verifier import content_of as content_of
 else:

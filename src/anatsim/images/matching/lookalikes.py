@@ -15,7 +15,7 @@ from anatsim.images.matching import measurement
 from anatsim.images.matching.anchors import edge_maps
 from anatsim.images.matching.measure import Lead
 from anatsim.images.matching.pose import standardised
-from anatsim.images.matching.verifier import Link, Verifier
+from anatsim.images.matching.verifier import ImagePair, Verifier
 from anatsim.images.sketch import Sketch
 
 LIKE_EDGES = 0.12
@@ -37,7 +37,7 @@ _LAYOUTS = Cache[bytes]("layouts", measurement.VERSION)
 
 def find_lookalikes(
     verifier: Verifier, images: Sequence[Image], groups: Sequence[Sequence[Image]]
-) -> list[dict[Link, Lead]]:
+) -> list[dict[ImagePair, Lead]]:
     """Pair each member of some `groups` with a few images outside its group that may show the same person.
 
     `images` are the ones to choose from, with the most typical first: templates are founded in their order.
@@ -47,13 +47,13 @@ def find_lookalikes(
     if len(layouts) < 3:
         return []
     group_of = {image: number for number, group in enumerate(groups) for image in group}
-    leads: dict[Link, Lead] = {}
+    leads: dict[ImagePair, Lead] = {}
     for maps in edge_maps(verifier, list(layouts)):
         edges = {image: edge_map.edges for image, edge_map in maps.items()}
         for a, b, rank, correlation in _most_alike(verifier, edges, group_of):
             if (rank == 0 or correlation > LIKE_EDGES) and (b, a) not in leads:
                 leads.setdefault((a, b), np.linalg.solve(maps[b].pose, maps[a].pose))
-    resized: dict[Link, Lead] = {}
+    resized: dict[ImagePair, Lead] = {}
     for box in range(2):
         for a, b, rank, correlation in _most_alike(verifier, {i: boxes[box] for i, boxes in layouts.items()}, group_of):
             if rank == 0 and correlation > SAME_LAYOUT:

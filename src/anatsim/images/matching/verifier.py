@@ -19,7 +19,7 @@ from anatsim.images.matching.scan import Packed, unpacked
 from anatsim.progress import Progress, silent
 
 T = TypeVar("T")
-Link = tuple[Image, Image]
+ImagePair = tuple[Image, Image]
 
 FULL_GROUP = 50
 """Up to this many scans of one person, or copies of one scan, every pair of them is listed."""
@@ -54,15 +54,15 @@ class Verifier:
     def is_guest(self, image: Image) -> bool:
         return image in self._guests
 
-    def verify(self, pairs: Iterable[Link]) -> None:
+    def verify(self, pairs: Iterable[ImagePair]) -> None:
         """Look thoroughly at those of these pairs that have not had such a look."""
         pending = [pair for pair in pairs if not ((known := self._recalled(_key(*pair))) and known.thorough)]
         self._measure(dict.fromkeys(pending), _LOOK_SECONDS)
 
-    def follow(self, leads: Mapping[Link, Lead]) -> None:
+    def follow(self, leads: Mapping[ImagePair, Lead]) -> None:
         """Glance at candidates in the way in which they were found, and look thoroughly at those that may match."""
 
-        def is_settled(pair: Link, lead: Lead) -> bool:
+        def is_settled(pair: ImagePair, lead: Lead) -> bool:
             known = self._recalled(_key(*pair))
             is_plain = isinstance(lead, str) and lead in ("plain", "none")
             return known is not None and (known.thorough or (is_plain and not known.mirrored))
@@ -85,7 +85,7 @@ class Verifier:
         """Where a verified pair agrees."""
         return agreement(unpacked(self.packed(a)), unpacked(self.packed(b)), self._measured(a, b))
 
-    def pairs_with(self, verdicts: Iterable[str], images: Sequence[Image]) -> list[Link]:
+    def pairs_with(self, verdicts: Iterable[str], images: Sequence[Image]) -> list[ImagePair]:
         """The pairs of these images known to have one of the `verdicts`, lower id first."""
         holders, wanted = defaultdict(list), set(verdicts)
         for image in images:
@@ -140,7 +140,7 @@ class Verifier:
         assert known
         return known.reversed() if a.digest > b.digest else known
 
-    def _measure(self, leads: Mapping[Link, Lead | None], seconds: float) -> None:
+    def _measure(self, leads: Mapping[ImagePair, Lead | None], seconds: float) -> None:
         # A pair is measured in the order of its digests, so that a and b give what b and a give.
         pending: dict[str, tuple[Image, Image, Lead | None]] = {}
         for (a, b), lead in leads.items():
@@ -166,12 +166,12 @@ def content_of(image: Image) -> str:
     return image.voxels or image.digest
 
 
-def exact_copies(images: Sequence[Image]) -> list[Link]:
+def exact_copies(images: Sequence[Image]) -> list[ImagePair]:
     """The pairs with the same voxels, lower id first. Of very many copies, each is paired with the first alone."""
     copies = defaultdict(list)
     for image in sorted(images, key=lambda image: image.id):
         copies[content_of(image)].append(image)
-    pairs: list[Link] = []
+    pairs: list[ImagePair] = []
     for first, *others in copies.values():
         pairs += combinations([first, *others], 2) if len(others) < FULL_GROUP else [(first, b) for b in others]
     return pairs
