@@ -93,3 +93,13 @@ def test_real_contrasts_are_each_others_candidates_among_other_anatomy(tmp_path,
     assert len(partners) == 4 and partners <= set(map(frozenset, leads))
     assert all((a in heads) == (b in heads) for a, b in leads)
     assert leads.keys() == again.keys() and all(np.array_equal(leads[pair], again[pair]) for pair in leads)
+
+
+@pytest.mark.slow
+def test_a_first_few_scans_do_not_use_up_the_tries_of_later_ones(tmp_path, data, monkeypatch):
+    monkeypatch.setattr(anchors, "MEAN_TRIES", 1)
+    with images.Library(tmp_path / "library", create=True) as library:
+        for scans in sorted(data.glob("people/small-crops/*"))[:1], sorted(data.glob("heads/ixi/*"))[:3]:
+            images.add(library, scans)
+            templates = anchors.edge_maps(Verifier(library), library.images())
+    assert [sum(found.fit > anchors.FITS for found in maps.values()) for maps in templates] == [1, 3]

@@ -7,7 +7,7 @@ import numpy as np
 
 from anatsim import geometry, parallel
 from anatsim.images.features import Features
-from anatsim.images.matching import Matches, consensus, first_rows, match
+from anatsim.images.matching import Matches, consensus, first_rows, fit_plausible, match
 from anatsim.progress import Progress, silent, track
 
 ANCHORS = 6
@@ -116,17 +116,10 @@ def place(rows: Features, anchors: Sequence[Features], spacing: float) -> ScanPl
     for tolerance in _TOLERANCES:
         turned_alike = np.einsum("nij,ij->n", turns, _rotation(transform)) > geometry.rotation_trace(_AGREEING_DEGREES)
         agreed = matches[turned_alike & (matches.errors(transform) < tolerance * spacing)]
-        transform = _fit(agreed)
+        a, b = agreed.a.positions.astype(float), agreed.b.positions.astype(float)
+        transform = fit_plausible(a, b, MIN_MATCHES, _MAX_STRETCH)
     count = len(agreed.distinct())
     return ScanPlacement(transform if count >= MIN_MATCHES else None, count)
-
-
-def _fit(matches: Matches) -> np.ndarray:
-    """The closest affine map, or the rigid one where the matches are too few or too flat to tell a stretch."""
-    a, b = matches.a.positions.astype(float), matches.b.positions.astype(float)
-    if len(a) >= MIN_MATCHES and geometry.stretch(transform := geometry.fit_affine(a, b)) < _MAX_STRETCH:
-        return transform
-    return geometry.fit_rigid(a, b)
 
 
 def _rotation(transform: np.ndarray) -> np.ndarray:

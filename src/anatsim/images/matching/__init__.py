@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from anatsim.images.matching.align import Matches as Matches
     from anatsim.images.matching.align import consensus as consensus
     from anatsim.images.matching.align import first_rows as first_rows
+    from anatsim.images.matching.align import fit_plausible as fit_plausible
     from anatsim.images.matching.align import match as match
     from anatsim.images.matching.compiling import warm_up as warm_up
     from anatsim.images.matching.evidence import ALIKE as ALIKE

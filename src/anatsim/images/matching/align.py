@@ -19,7 +19,6 @@ AGREEING_DEGREES = 35
 _PROPOSALS = 400  # the closest matches, each of which proposes a pose
 _SLACK, _SLACK_PER_MM = 5.0, 0.35  # how far a match may lie from a proposal: in spacings, and more with distance
 _SAME_SIZE = 1.5  # keypoints' scales are rough, so a smaller ratio than this is taken for none
-_MAX_STRETCH = 1.6
 _FLIP = geometry.MIRROR_X[:3, :3].astype(np.float32)
 
 
@@ -125,9 +124,9 @@ def rough_pose(agreed: Matches, spacing: float) -> np.ndarray:
     return geometry.transform_of(rotation * (size if max(size, 1 / size) > np.sqrt(_SAME_SIZE) else 1), start, end)
 
 
-def fit_affine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The closest affine map, or the rigid one where that would be a stretch that no normalisation makes."""
-    if len(a) >= 8 and geometry.stretch(transform := geometry.fit_affine(a, b)) < _MAX_STRETCH:
+def fit_plausible(a: np.ndarray, b: np.ndarray, fewest: int = 8, max_stretch: float = 1.6) -> np.ndarray:
+    """The closest affine map; or the rigid one, if the points are too few or it stretches more than anatomy does."""
+    if len(a) >= fewest and geometry.stretch(transform := geometry.fit_affine(a, b)) < max_stretch:
         return transform
     return geometry.fit_rigid(a, b)
 

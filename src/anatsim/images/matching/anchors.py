@@ -28,8 +28,8 @@ FITS = 0.33
 FITS_WELL = 0.45
 """A scan that fits less well also tries the later anchors, since a head in MR fits a template of CT heads too."""
 
-MAX_ANCHORS, MEAN_TRIES = 24, 4
-"""No anchor is added past so many; and no template once a library's scans have tried so many on average."""
+MAX_ANCHORS, MEAN_TRIES = 24, 5
+"""No anchor is added past so many; and no template if the scans would then have tried more on average."""
 
 LENGTH = 4096
 """Of an edge map, whose cells are summed at random into so many numbers."""
@@ -60,23 +60,29 @@ class EdgeMap:
 
 @dataclass(frozen=True)
 class _Anchor:
-    """A scan's digest, and its `pose` on a template. That is named by the digest of its first anchor, the `founder`."""
+    """A scan's digest, and its `pose` on a template. That is named by the digest of its first anchor, the `founder`.
+
+    Its `cost` is how many scans tried it when it was chosen. Those added since do not count, or a library's first few
+    scans could use up the tries of all later ones.
+    """
 
     digest: str
     pose: np.ndarray
     founder: str
     template: Template
+    cost: int
 
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()
-        np.savez(stream, [self.digest, self.founder], self.pose, self.template.grid, self.template.edges.astype("<f2"))
+        edges = self.template.edges.astype("<f2")
+        np.savez(stream, [self.digest, self.founder], self.pose, self.template.grid, edges, self.cost)
         return stream.getvalue()
 
 
 @lru_cache(4)  # many tasks come with one anchor, and its template keeps what it has worked out
 def _anchor_in(content: bytes) -> _Anchor:
-    (digest, founder), pose, grid, edges = np.load(io.BytesIO(content)).values()
-    return _Anchor(str(digest), pose, str(founder), Template(grid, edges.astype(np.float32)))
+    (digest, founder), pose, grid, edges, cost = np.load(io.BytesIO(content)).values()
+    return _Anchor(str(digest), pose, str(founder), Template(grid, edges.astype(np.float32)), int(cost))
 
 
 _ANCHORS = Cache[bytes]("anchors", measurement.VERSION)
@@ -109,7 +115,7 @@ class _Placing:
         self._verifier, self._trying = verifier, list(images)
         self._unused = {image.digest: image for image in images if not verifier.is_guest(image)}
         self._templates: dict[str, Template] = {}
-        self._tries: dict[str, list[int]] = defaultdict(list)  # how many images tried each anchor of a template
+        self._tries: dict[str, list[int]] = defaultdict(list)  # the costs of each template's anchors
 
     def try_anchor(self, content: bytes, poses: Mapping[Image, np.ndarray | None]) -> None:
         """Lay all that do not yet fit well on a stored anchor's template. Some `poses` on it may be known."""
@@ -117,7 +123,7 @@ class _Placing:
         if not (scan := self._unused.pop(anchor.digest, None)):
             return
         self._templates[anchor.founder] = anchor.template
-        self._tries[anchor.founder].append(len(self._trying))
+        self._tries[anchor.founder].append(anchor.cost)
         maps = self.maps[anchor.founder]
         for image, found in _drawn(self._verifier, content, scan, self._trying, poses).items():
             if found.fit > (maps[image].fit if image in maps else 0):
@@ -129,14 +135,15 @@ class _Placing:
         strays = [image for image in self._trying if self.best[image] < FITS and image.digest in self._unused]
         if not strays or sum(map(len, self._tries.values())) >= MAX_ANCHORS:
             return None
+        cost = len(self._trying)
         for founder, tries in self._tries.items():
             maps = self.maps[founder]
             members = [image for image in maps if maps[image].fit >= FITS_WELL and image.digest in self._unused]
-            is_affordable = sum(tries[1:]) + len(self._trying) <= _TRIES_FOR_A_MEMBER * len(members)
+            is_affordable = sum(tries[1:]) + cost <= _TRIES_FOR_A_MEMBER * len(members)
             if is_affordable and len(tries) < _ANCHORS_OF_ONE:
                 member = min(members, key=lambda image: maps[image].fit)
-                return _Anchor(member.digest, maps[member].pose, founder, self._templates[founder]), {}
-        if sum(tries[0] for tries in self._tries.values()) >= MEAN_TRIES * len(self.best):
+                return _Anchor(member.digest, maps[member].pose, founder, self._templates[founder], cost), {}
+        if sum(tries[0] for tries in self._tries.values()) + cost > MEAN_TRIES * len(self.best):
             return None
         return _founded(self._verifier, strays[0], self._trying)
 
@@ -152,7 +159,7 @@ def _founded(verifier: Verifier, image: Image, others: list[Image]) -> tuple[_An
     poses = {other: found[other][0] for other in others}
     alike = _spread([other for other in others if other != image and found[other][1] >= _WELL_POSED], _FOUNDERS)
     template, pose = _averaged([(packed, np.eye(4)), *((verifier.packed(other), found[other][0]) for other in alike)])
-    return _Anchor(image.digest, pose, image.digest, template), poses
+    return _Anchor(image.digest, pose, image.digest, template, len(others)), poses
 
 
 def _averaged(founders: list[tuple[Packed, np.ndarray]]) -> tuple[Template, np.ndarray]:

@@ -88,8 +88,8 @@ def look_alone(a: Features, b: Features, matches: Matches, spacing: float) -> Ke
     """The keypoints in their own best pose, for scans that have no sketch."""
     loose = align.consensus(matches, spacing)
     rigid, stretched = (
-        _refine(fit(loose.a.positions, loose.b.positions), matches, _TOLERANCES, spacing, fit is align.fit_affine)
-        for fit in (geometry.fit_rigid, align.fit_affine)
+        _refine(fit(loose.a.positions, loose.b.positions), matches, _TOLERANCES, spacing, fit is align.fit_plausible)
+        for fit in (geometry.fit_rigid, align.fit_plausible)
     )
     counts = [len(exact_matches(matches, transform, spacing)) for transform in (rigid, stretched)]
     affine = counts[1] >= _STRETCH_GAIN * max(counts[0], SURE_MATCHES)
@@ -116,7 +116,7 @@ def exact_matches(matches: Matches, transform: np.ndarray, spacing: float) -> Ma
 def _refine(
     transform: np.ndarray, matches: Matches, tolerances: tuple[float, ...], spacing: float, affine: bool
 ) -> np.ndarray:
-    fit = align.fit_affine if affine else geometry.fit_rigid
+    fit = align.fit_plausible if affine else geometry.fit_rigid
     for tolerance in tolerances:
         near = matches.errors(transform) < tolerance * spacing
         if near.sum() < 4:
