@@ -4,6 +4,7 @@ Usage: python benchmarks/commands.py [small] [large]; both by default.
 """
 
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -53,10 +54,12 @@ def commands(size, inputs, out):
 
 
 def in_python(arguments):
+    """Wall seconds, and CPU seconds with those of its workers."""
+    before = sum(os.times()[:4])
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
         seconds, status = timed(cli.main, list(map(str, arguments)))
     assert status == 0, errors.getvalue()
-    return seconds
+    return seconds, sum(os.times()[:4]) - before
 
 
 if __name__ == "__main__":
@@ -67,8 +70,8 @@ if __name__ == "__main__":
         for arguments in commands("small", scratch / "small", scratch / "warming").values():
             in_python(arguments)
         for size in sys.argv[1:] or SIZES:
-            heading(size, "command s", "CPU s", "MB", "in Python s")
+            heading(size, "command s", "CPU s", "MB", "in Python s", "CPU s")
             whole, warm = (commands(size, scratch / size, scratch / size / way) for way in ("command", "python"))
             for name, arguments in whole.items():
                 cost = anatsim(*arguments)
-                row(name, cost.seconds, cost.cpu, cost.megabytes, in_python(warm[name]))
+                row(name, cost.seconds, cost.cpu, cost.megabytes, *in_python(warm[name]))
