@@ -25,7 +25,7 @@ SEGMENT_ROWS = 2_000_000
 
 _BATCH_VISITS = 100_000_000  # of rows to cells, at 6 bytes each
 _ROUTED_AT_ONCE = 1 << 15
-_BYTES_IN_FLIGHT = 500e6  # of the shards that are handed out at one time, however large a cluster is
+_TASKS_AT_ONCE = 20  # however large a cluster is: this process holds their shards until they are done
 _ROW_BYTES = DESCRIPTOR_LENGTH + 12
 _NO_ROWS = Rows(np.zeros((0, DESCRIPTOR_LENGTH), np.uint8), np.zeros(0, np.int32), np.zeros(0, np.uint64))
 
@@ -36,7 +36,7 @@ class Shards:
 
     Attributes
     ----------
-    segments : the names of those on the shelf, each with its number of rows.
+    segments : the names of those on the shelf.
     newest : the rows of no segment yet, by ascending tag, and so by cell.
     scheduler : the address of the Dask cluster that searches, if any.
     """
@@ -44,7 +44,7 @@ class Shards:
     cells: Cells
     shelf: Shelf
     scheduler: str | None = None
-    segments: tuple[tuple[str, int], ...] = ()
+    segments: tuple[str, ...] = ()
     newest: Rows = _NO_ROWS
 
     def batch_rows(self, probes: int) -> int:
@@ -59,7 +59,7 @@ class Shards:
             return partial(self.cells.closest, rows.descriptors[start : start + _ROUTED_AT_ONCE], probes)
 
         starts = range(0, len(rows), _ROUTED_AT_ONCE)
-        for start, closest in self._run(starts, task, _ROUTED_AT_ONCE, "Sorting features into cells", progress):
+        for start, closest in self._run(starts, task, "Sorting features into cells", progress):
             probed[start : start + _ROUTED_AT_ONCE] = closest
         return probed
 
@@ -73,7 +73,7 @@ class Shards:
         # Named by content, so that two runs at once agree, and a killed run's pieces are written over by the next.
         name = hashlib.sha256(grown.newest.tags.data).hexdigest()[:16]
         self.shelf.put({piece_name(name, n): _packed(piece) for n, piece in enumerate(grown._newest_pieces)})
-        return replace(self, segments=(*self.segments, (name, len(grown.newest))), newest=_NO_ROWS)
+        return replace(self, segments=(*self.segments, name), newest=_NO_ROWS)
 
     def search(
         self,
@@ -110,15 +110,14 @@ class Shards:
             return partial(_visit, pieces, district * each, guests.take(chosen), own, owners, back is not None)
 
         visited = np.flatnonzero(np.diff(visits.starts[::each])).tolist()
-        size = (sum(rows for _, rows in self.segments) + len(self.newest) + probed.size / 4) / self.cells.districts
-        for district, (found, hosts, for_hosts) in self._run(visited, task, size, "Finding nearest features", progress):
+        for district, (found, hosts, for_hosts) in self._run(visited, task, "Finding nearest features", progress):
             improve(votes, visitors.pop(district), found)
             if back is not None:
                 improve(back, hosts, for_hosts)
         return votes
 
     def _pieces(self, district: int) -> list[Rows]:
-        stored = self.shelf.get([piece_name(name, district) for name, _ in self.segments])
+        stored = self.shelf.get([piece_name(name, district) for name in self.segments])
         return [*map(_unpacked, stored), self._newest_pieces[district]]
 
     @cached_property
@@ -127,17 +126,12 @@ class Shards:
         return [self.newest[start:stop] for start, stop in pairwise(starts)]
 
     def _run(
-        self,
-        items: Sequence[int],
-        task: Callable[[int], Callable[[], Any]],
-        rows: float,
-        stage: str,
-        progress: Progress,
+        self, items: Sequence[int], task: Callable[[int], Callable[[], Any]], stage: str, progress: Progress
     ) -> Iterator[tuple[int, Any]]:
-        """Each item with the result of its task, which holds about so many `rows`."""
+        """Each item with the result of its task."""
         pool = parallel.cluster(self.scheduler) if self.scheduler else parallel.threads()
-        pool = replace(pool, memory=_BYTES_IN_FLIGHT)
-        for item, future in parallel.run_tasks(pool, items, task, stage, progress, lambda _: rows * _ROW_BYTES):
+        pool = replace(pool, memory=_TASKS_AT_ONCE)  # counted in tasks
+        for item, future in parallel.run_tasks(pool, items, task, stage, progress, size=lambda _: 1):
             yield item, future.result()
 
 

@@ -103,7 +103,7 @@ def _read(library: Library, head: Head, images: list[Image]) -> Index:
         changes = array(f"{name} changes", _CHANGE)
         votes[changes["number"]] = changes["vote"]
     cells = Cells(array("centres", np.uint8).reshape(head["districts"], -1, DESCRIPTOR_LENGTH))
-    shards = Shards(cells, Shelf(), segments=tuple(map(tuple, head["segments"])))
+    shards = Shards(cells, Shelf(), segments=tuple(head["segments"]))
     shards = shards.with_rows(census.rows(census.searching(head["newest"])), array("homes", "<u2"))
     return Index(census, shards, votes, head["limit"])
 
@@ -126,7 +126,7 @@ def _save(library: Library, index: Index, before: np.ndarray, steps: list[Any]) 
         "content": content,
         "limit": index.limit,
         "districts": shards.cells.districts,
-        "segments": [list(segment) for segment in shards.segments],
+        "segments": list(shards.segments),
         "newest": int(shards.newest.owners.min(initial=len(index.images))),
         "steps": steps,
     }
@@ -139,7 +139,7 @@ def _save(library: Library, index: Index, before: np.ndarray, steps: list[Any]) 
 
 def _names(head: Head) -> set[str]:
     """All that a head needs of the cache."""
-    pieces = (piece_name(name, district) for name, _ in head["segments"] for district in range(head["districts"]))
+    pieces = (piece_name(name, district) for name in head["segments"] for district in range(head["districts"]))
     steps = (f"{name} {part}" for name, _, _ in head["steps"] for part in ("votes", "changes"))
     return {"head", "counts", "centres", "homes", *pieces, *steps}
 
