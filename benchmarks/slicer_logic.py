@@ -6,6 +6,7 @@ Usage: python benchmarks/slicer_logic.py. It installs the worker's packages if n
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent))  # Slicer does not
@@ -13,8 +14,18 @@ sys.path.append(str(Path(__file__).parent))  # Slicer does not
 from in_slicer import MODULES, ROOT, tabulate
 
 
+def cpu_seconds():
+    """Those of Slicer and its workers, which share a process group. It needs Linux."""
+    ticks = 0
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = file.read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15])) if int(fields[2]) == os.getpgrp() else 0
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def timed(name, action):
-    """Wall seconds until the views are drawn; and the longest that a timer had to wait, in wall and in CPU seconds."""
+    """The time until the views are drawn, and the longest that a timer had to wait. Each in wall and CPU seconds."""
     import numpy as np
     import qt
     import slicer
@@ -26,6 +37,7 @@ def timed(name, action):
 
     timer.connect("timeout()", beat)
     timer.start(5)
+    before = cpu_seconds()
     beat()
     action()
     slicer.app.processEvents()
@@ -33,7 +45,7 @@ def timed(name, action):
     slicer.util.forceRenderAllViews()
     beat()
     timer.stop()
-    return name, beats[-1][0] - beats[0][0], *np.diff(beats, axis=0).max(axis=0)
+    return name, beats[-1][0] - beats[0][0], cpu_seconds() - before, *np.diff(beats, axis=0).max(axis=0)
 
 
 def scans(scratch):
@@ -100,6 +112,6 @@ if __name__ == "__main__":
     tabulate(
         __file__,
         lambda scratch: [*scans(scratch), *shapes(scratch)],
-        ["call", "seconds", "longest stall", "longest stall, in CPU seconds of the main thread"],
+        ["call", "seconds", "CPU seconds", "longest stall", "its CPU seconds on the main thread"],
         ["--additional-module-paths", *(ROOT / module for module in MODULES)],
     )

@@ -17,7 +17,7 @@ from anatsim.geometry import flip_ras_lps
 from anatsim.results.charts import PALETTE
 from anatsim.results.shape_schema import CompareRecord, ModelPairRecord, ProjectedRow, SubjectRow
 from anatsim.scene.owned import Owned
-from anatsim.shape import EXTREME, SHOWN_MODES, load_model
+from anatsim.shape import EXTREME, SHOWN_MODES, ShapeModel
 from anatsim.shape.formats import polydata, read_point_arrays, read_shape, shape_of
 
 COLOURINGS = ("MeanDistance", "Significance", "VarianceDifference", "None")
@@ -43,13 +43,13 @@ class MeanAndModes(NamedTuple):
 
 def read_means(record: CompareRecord) -> list[MeanAndModes]:
     """Read the models of `anatsim shape compare`. Their files hold every shape, so this may take long."""
-    models, count = (load_model(own["files"]["model"]) for own in record["models"]), min(record["modes"], SHOWN_MODES)
+    models, count = (_load(own["files"]["model"]) for own in record["models"]), min(record["modes"], SHOWN_MODES)
     return [MeanAndModes(flip_ras_lps(own.mean), flip_ras_lps(own.factor(count)), own.triangles) for own in models]
 
 
 def read_subject(record: CompareRecord, subject: SubjectRow) -> MeanAndModes:
     """The same for one compared shape: the mean of its model, with the step from there to it as the only mode."""
-    model = load_model(next(own["files"]["model"] for own in record["models"] if own["name"] == subject["model"]))
+    model = _load(next(own["files"]["model"] for own in record["models"] if own["name"] == subject["model"]))
     deviation = model.deviations[list(model.names).index(subject["name"])]
     return MeanAndModes(flip_ras_lps(model.mean), flip_ras_lps(deviation[None]), model.triangles)
 
@@ -158,6 +158,12 @@ def viewpoint(node: Any) -> tuple[np.ndarray, np.ndarray]:
     points = data.GetPointData().GetArray("Mean") or data.GetPoints().GetData()
     axis = int(np.argmin(vtk_to_numpy(points).std(axis=0)))
     return np.eye(3)[axis], np.eye(3)[1 if axis == 2 else 2]
+
+
+def _load(file: str) -> ShapeModel:
+    from anatsim.shape import load_model  # it imports much of SciPy, and this file is imported when Slicer starts
+
+    return load_model(file)
 
 
 def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) -> None:
