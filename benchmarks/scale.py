@@ -17,7 +17,7 @@ from warped_heads import key_files
 from anatsim.images import Library, write_key
 from anatsim.images.search import index_of
 
-SIZES = (500, 2000, 5000, 20_000)
+SIZES = (500, 2000, 20_000)
 ADDED = 100
 
 
