@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from anatsim import geometry, images
 from anatsim.images.matching import Verifier, anchors, edges, find_lookalikes, lookalikes
-from anatsim.images.matching.edges import Template
+from anatsim.images.matching.edges import EdgeTemplate
 from anatsim.images.matching.scan import Scan
 from anatsim.images.sketch import Sketch
 
@@ -54,7 +54,7 @@ def test_a_cell_holds_the_blurred_products_of_its_gradients(seed):
 def test_a_template_draws_a_synthetic_head_into_place_in_either_contrast(seed):
     scan = phantom(1)
     negative = Sketch(**vars(scan.sketch) | {"layers": tuple(-layer for layer in scan.sketch.layers)})
-    template, places = Template.of(scan), scan.layers[0].places
+    template, places = EdgeTemplate.of(scan), scan.layers[0].places
     rng = np.random.default_rng(seed)
     start = nudge(rng, 3, 0)
     start[:3, 3] = Rotation.random(random_state=rng).apply([4, 0, 0])

@@ -17,7 +17,7 @@ import numpy as np
 from anatsim import geometry
 from anatsim.images.library import Cache, Image
 from anatsim.images.matching import measurement
-from anatsim.images.matching.edges import MAX_CELLS, Template
+from anatsim.images.matching.edges import MAX_CELLS, EdgeTemplate
 from anatsim.images.matching.measure import find_pose
 from anatsim.images.matching.scan import Packed, unpacked
 from anatsim.images.matching.verifier import Verifier
@@ -69,7 +69,7 @@ class _Anchor:
     digest: str
     pose: np.ndarray
     founder: str
-    template: Template
+    template: EdgeTemplate
     cost: int
 
     def to_bytes(self) -> bytes:
@@ -82,7 +82,7 @@ class _Anchor:
 @lru_cache(4)  # many tasks come with one anchor, and its template keeps what it has worked out
 def _anchor_in(content: bytes) -> _Anchor:
     (digest, founder), pose, grid, edges, cost = np.load(io.BytesIO(content)).values()
-    return _Anchor(str(digest), pose, str(founder), Template(grid, edges.astype(np.float32)), int(cost))
+    return _Anchor(str(digest), pose, str(founder), EdgeTemplate(grid, edges.astype(np.float32)), int(cost))
 
 
 _ANCHORS = Cache[bytes]("anchors", measurement.VERSION)
@@ -114,7 +114,7 @@ class _Placing:
         self.best = dict.fromkeys(images, 0.0)
         self._verifier, self._trying = verifier, list(images)
         self._unused = {image.digest: image for image in images if not verifier.is_guest(image)}
-        self._templates: dict[str, Template] = {}
+        self._templates: dict[str, EdgeTemplate] = {}
         self._tries: dict[str, list[int]] = defaultdict(list)  # the costs of each template's anchors
 
     def try_anchor(self, content: bytes, poses: Mapping[Image, np.ndarray | None]) -> None:
@@ -162,17 +162,20 @@ def _founded(verifier: Verifier, image: Image, others: list[Image]) -> tuple[_An
     return _Anchor(image.digest, pose, image.digest, template, len(others)), poses
 
 
-def _averaged(founders: list[tuple[Packed, np.ndarray]]) -> tuple[Template, np.ndarray]:
+def _averaged(founders: list[tuple[Packed, np.ndarray]]) -> tuple[EdgeTemplate, np.ndarray]:
     """The template of some scans that are posed on the first, and the pose of that one on it."""
     posed = [(unpacked(packed), pose) for packed, pose in founders]
-    template = Template.of(posed[0][0]).mean_of(posed)
+    template = EdgeTemplate.of(posed[0][0]).mean_of(posed)
     for _ in range(_ROUNDS):
         posed = [(scan, template.refine(scan, pose)) for scan, pose in posed]
         drawn = [template.draw(scan, pose) for scan, pose in posed]
         total = np.sum(drawn, axis=0)
-        fits = [Template(template.grid, total - own).fit(own) for own in drawn]
+        fits = [EdgeTemplate(template.grid, total - own).fit(own) for own in drawn]
         kept = [n for n, fit in enumerate(fits) if n == 0 or fit >= FITS]
-        posed, template = [posed[n] for n in kept], Template(template.grid, np.mean([drawn[n] for n in kept], axis=0))
+        posed, template = (
+            [posed[n] for n in kept],
+            EdgeTemplate(template.grid, np.mean([drawn[n] for n in kept], axis=0)),
+        )
     return template, posed[0][1]
 
 

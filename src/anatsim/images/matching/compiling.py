@@ -5,7 +5,7 @@ import numpy as np
 from anatsim.images.features import DESCRIPTOR_LENGTH, Features
 from anatsim.images.matching import align
 from anatsim.images.matching.blocks import Search
-from anatsim.images.matching.edges import Template
+from anatsim.images.matching.edges import EdgeTemplate
 from anatsim.images.matching.scan import Scan
 from anatsim.images.sketch import LAYERS, Sketch
 
@@ -20,4 +20,4 @@ def warm_up() -> None:
     scan = Scan(rows, sketch, 1.0)
     layer = scan.layers[0]
     Search(layer, layer, layer.corners, np.eye(4)[None], reach=1).best(layer.corners[None], pull=0)
-    Template.of(scan)
+    EdgeTemplate.of(scan)

@@ -26,14 +26,14 @@ _LEAST_SHARE = 0.4  # of a template: a scan that covers less is taken to miss th
 
 
 @dataclass(frozen=True, eq=False)
-class Template:
+class EdgeTemplate:
     """The mean (k, j, i, 5) `edges` of some scans. `grid` leads from the samples behind its cells to millimetres."""
 
     grid: np.ndarray
     edges: np.ndarray
 
     @classmethod
-    def of(cls, scan: Scan) -> "Template":
+    def of(cls, scan: Scan) -> "EdgeTemplate":
         """One scan's own edges, in the box around its body."""
         layer = scan.layers[1]
         voxels = np.argwhere(layer.signs)[:, ::-1] if layer.volume else np.zeros((1, 3))
@@ -44,9 +44,9 @@ class Template:
         blank = cls(grid, np.zeros((*np.maximum(sides[::-1] // (2 * step), 2).astype(int), 5), np.float32))
         return blank.mean_of([(scan, np.eye(4))])
 
-    def mean_of(self, posed: Sequence[tuple[Scan, np.ndarray]]) -> "Template":
+    def mean_of(self, posed: Sequence[tuple[Scan, np.ndarray]]) -> "EdgeTemplate":
         """The template, on this grid, of some scans with their poses."""
-        return Template(self.grid, np.mean([self.draw(scan, pose) for scan, pose in posed], axis=0))
+        return EdgeTemplate(self.grid, np.mean([self.draw(scan, pose) for scan, pose in posed], axis=0))
 
     def draw(self, scan: Scan, pose: np.ndarray) -> np.ndarray:
         """A scan's edges in the cells of this template, to which `pose` carries it. They are zero where unknown."""
