@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 K = TypeVar("K", bound=Hashable)
 
@@ -23,6 +22,8 @@ def numbering(ids: Iterable[int], links: Iterable[Link]) -> Numbering:
     >>> numbering([2, 3, 5, 8], [(8, 3)])
     {2: 2, 3: 3, 5: 5, 8: 3}
     """
+    from scipy.sparse import csgraph  # a tenth of a second that a query does not need
+
     ordered = sorted(ids)
     a, b = np.searchsorted(ordered, np.reshape(list(links), (-1, 2)).T).astype(np.int32)
     joined = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(len(ordered), len(ordered)))

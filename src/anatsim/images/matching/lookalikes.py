@@ -10,6 +10,7 @@ from itertools import permutations, product
 
 import numpy as np
 
+from anatsim import parallel
 from anatsim.images.library import Cache, Image
 from anatsim.images.matching import measurement
 from anatsim.images.matching.anchors import edge_maps
@@ -35,6 +36,7 @@ _LAYOUT_TERMS = 6
 _LAYOUTS = Cache[bytes]("layouts", measurement.VERSION)
 
 
+@parallel.libraries_on_one_thread()
 def find_lookalikes(
     verifier: Verifier, images: Sequence[Image], groups: Sequence[Sequence[Image]]
 ) -> list[dict[ImagePair, Lead]]:
