@@ -146,6 +146,24 @@ def test_a_check_finds_what_the_delivery_brings_and_leaves_the_archive_as_it_was
     assert Path("archive").read_bytes() == before
 
 
+def test_a_guard_does_not_pass_because_its_labels_were_forgotten(cli, keys):
+    keys("old/a1.key", "old/a2.key", "new/b1.key")
+    Path("labels.csv").write_text("file,subject,split\na1.key,A,train\na2.key,A,test\n")
+    unlabelled = cli("images", "audit", "archive", "old", "--fail-on", "leak")
+    assert any("No leak could have been found" in warning for warning in unlabelled["warnings"])
+    assert status("audit", "archive", "--labels", "labels.csv", "--fail-on", "leak") == 3
+    assert [status("audit", "archive", "--fail-on", "leak") for _ in range(2)] == [2, 2]
+    assert status("check", "archive", "new", "--fail-on", "leak") == 2
+
+
+def test_a_check_shows_a_delivered_scan_in_each_finding(cli, keys):
+    keys("old/a1.key", "old/a2.key", "new/a3.key")
+    cli("images", "add", "archive", "old")
+    result = cli("images", "check", "archive", "new")
+    (finding,) = result["findings"]
+    assert set(finding["shown"]) & set(result["delivery"])
+
+
 def test_a_check_asks_for_as_much_evidence_as_an_audit_of_all_the_scans(cli, keys, monkeypatch):
     keys(*(f"old/{person}1.key" for person in "abcdefghijklmnopqrst"), "new/a2.key")
     cli("images", "add", "archive", "old")

@@ -1,4 +1,4 @@
-"""What release 0.1.1 stored and computed, from synthetic data. The fixtures are never written again."""
+"""What the releases stored and computed, from synthetic data. The fixtures are never written again."""
 
 import json
 import lzma
@@ -49,6 +49,14 @@ def test_a_released_library_keeps_every_image_and_feature(reviewed, cli):
             features = library.features(library.image(image), rotated=bool(rotated))
             for (name, kind), blob in zip(ARRAYS.items(), blobs, strict=True):
                 assert np.array_equal(getattr(features, name).ravel(), np.frombuffer(blob, kind))
+
+
+def test_a_library_of_format_2_keeps_its_sketches_and_marks(tmp_path, cli):
+    """It holds two scans of one synthetic head."""
+    path = tmp_path / "sketched.anatsim"
+    path.write_bytes(lzma.decompress((FIXTURES / "sketched-0.2.0.anatsim.xz").read_bytes()))
+    (pair,) = cli("images", "audit", path)["pairs"]
+    assert (pair["verdict"], pair["method"], pair["review"]) == ("same-person", "sketch", "confirmed")
 
 
 def test_a_released_library_keeps_its_findings_and_marks(reviewed, cli):

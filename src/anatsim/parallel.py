@@ -37,6 +37,7 @@ _WORKER_ENV = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",  # macOS's Accelerate, which threadpoolctl cannot limit
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # else a worker that has held a large scan is restarted, with a warning
 }
 _idle: ContextVar[dict[int, Any] | None] = ContextVar("idle executors, by their numbers of workers", default=None)
 

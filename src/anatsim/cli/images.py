@@ -10,7 +10,7 @@ from anatsim.cli.library import contents_lines, describe, first_of, open_library
 from anatsim.errors import InputError
 from anatsim.output import OutputFolder
 from anatsim.progress import Progress
-from anatsim.results.audit import AuditRecord, failures, title
+from anatsim.results.audit import AuditRecord, failures, not_checked, title
 from anatsim.results.graph import nearest_edges, scan_names
 from anatsim.results.scans import Contents, TwoScansRecord, evidence_sentence, verdict_words
 from anatsim.results.split import split_sentences
@@ -46,7 +46,7 @@ def audit(args: Namespace, progress: Progress) -> Outcome:
         record = images.run_audit(library, args.sources, options_of(args), progress)
         if args.output:
             record["report"] = str(write_audit(record, library, folder, progress))
-    return _audit_outcome(record, args.fail_on)
+    return _audit_outcome(record, args)
 
 
 def check(args: Namespace, progress: Progress) -> Outcome:
@@ -57,7 +57,7 @@ def check(args: Namespace, progress: Progress) -> Outcome:
     with images.run_check(args.library, args.sources, options_of(args), progress) as done:
         if args.output:
             done.record["report"] = str(write_audit(done.record, done.library, folder, progress))
-    return _audit_outcome(done.record, args.fail_on)
+    return _audit_outcome(done.record, args)
 
 
 def split(args: Namespace, progress: Progress) -> Outcome:
@@ -106,15 +106,21 @@ def pair(args: Namespace, progress: Progress) -> Outcome:
     return outcome(record, f"{record['a']['name']} and {record['b']['name']}", evidence_sentence(record))
 
 
-def _audit_outcome(record: AuditRecord, fail_on: list[str]) -> Outcome:
+def _audit_outcome(record: AuditRecord, args: Namespace) -> Outcome:
     lines = []
     for one in record["findings"]:
         name = one["finding"] if len(one["finding"]) <= _LONGEST_NAME else f"{one['finding'][:_LONGEST_NAME]}..."
         mark = "" if "delivery" in record else f" [{name}, {one['review']}]"
         lines.append(f"{title(one)}{mark}\n    {one['reason']} {one['cure']}".rstrip())
     text = [record["summary"], *record["notes"], *first_of(lines), *skipped_lines(record)]
-    if failed := failures(record, fail_on):
+    if failed := failures(record, args.fail_on):
         text.append(f"Failed on: {', '.join(failed)}.")
+    if unchecked := " or ".join(not_checked(record, args.fail_on)):
+        gap = f"No {unchecked} could have been found, as the scans have no split or no IDs."
+        record["warnings"].append(gap)
+        with images.Library(args.library, read_only=True) as library:
+            if not (failed or args.labels) and (labels := images.latest_labels(library)):
+                raise InputError(f"{gap} An earlier audit had labels. Give them again: --labels {labels}")
     return replace(outcome(record, *text), status=FOUND if failed else 0)
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from anatsim.images.library.describe import read_outside as read_outside
     from anatsim.images.library.ingest import add as add
     from anatsim.images.library.store import Library as Library
+    from anatsim.images.runs.audit import latest_labels as latest_labels
     from anatsim.images.runs.audit import run_audit as run_audit
     from anatsim.images.runs.check import DeliveryCheck as DeliveryCheck
     from anatsim.images.runs.check import run_check as run_check

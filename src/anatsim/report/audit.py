@@ -81,7 +81,8 @@ def _cards(record: AuditRecord, library: Library, progress: Progress) -> list[Pa
         if (a, b) in pictures:
             content.append(pictures[a, b])
         if len(one["pairs"]) > 1:
-            content.append(_pairs_table([pairs[i, j] for i, j in one["pairs"] if (i, j) in pairs], images))
+            its = [pairs[i, j] for i, j in one["pairs"] if (i, j) in pairs]
+            content.append(_pairs_table(its, images, can_mark="delivery" not in record))
         commands = _commands(record, one, can_draw=a != b and (a, b) not in pictures)
         parts.append(Card(audit.title(one), audit.TITLES[one["kind"]], one["review"], content, one["cure"], commands))
     if len(record["findings"]) > MAX_CARDS:
@@ -108,12 +109,13 @@ def _scans_table(finding: FindingRecord, images: dict[int, GraphImage]) -> Table
     return Table.of("", [column for column in rows[0] if any(row[column] for row in rows)], rows, more)
 
 
-def _pairs_table(pairs: list[audit.MatchRecord], images: dict[int, GraphImage]) -> Table:
+def _pairs_table(pairs: list[audit.MatchRecord], images: dict[int, GraphImage], can_mark: bool) -> Table:
     rows = [
         [images[pair["a"]]["name"], images[pair["b"]]["name"], scans.verdict_words(pair), pair["finding"]]
         for pair in pairs
     ]
-    return Table("", ["this scan", "matches", "as", "to mark it alone"], rows)
+    columns = ["this scan", "matches", "as", "to mark it alone"][: None if can_mark else -1]
+    return Table("", columns, [row[: len(columns)] for row in rows])
 
 
 def _commands(record: AuditRecord, finding: FindingRecord, can_draw: bool) -> list[str]:

@@ -118,6 +118,13 @@ def failures(record: AuditRecord, wanted: Collection[str] = FAILURES) -> list[st
     return [kind for kind in FAILURES if kind in wanted and found[kind]]
 
 
+def not_checked(record: AuditRecord, wanted: Collection[str] = FAILURES) -> list[str]:
+    """Those of `wanted` that the audit could not have found: leaks without a split, and conflicts without IDs."""
+    needs = {"leak": "sides", "conflict": "subject"}
+    images = audited_images(record)
+    return [kind for kind in needs if kind in wanted and not any(image.get(needs[kind]) for image in images)]
+
+
 def with_review(record: AuditRecord, finding: str, review: str) -> AuditRecord:
     """A record that shows a new mark at once. What follows from the mark takes another audit."""
     marked = record.copy()
@@ -171,7 +178,7 @@ def how_much_was_checked(record: AuditRecord) -> str:
     if gaps:
         sentence += f" ({'; '.join(gaps)})"
     if not claimed:
-        return f"{sentence}, but no identity, as there are no IDs or labels."
+        return f"{sentence}, but no identity, as none of them has an ID or a label."
     statuses = Counter(person["status"] for person in record["people"])
     verdicts = ", ".join(f"{statuses[status]:,} {status}" for status in ("verified", "refuted", "unchecked"))
     sentence += f" and {counted(len(record['people']), 'ID')}: {verdicts}"

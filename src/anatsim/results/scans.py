@@ -149,7 +149,7 @@ def evidence_sentence(evidence: EvidenceRecord) -> str:
         "same-image": "The same image",
         "same-person": "The same person",
         "alike": "Alike, but short of a match",
-        "different": "The same anatomy, but not the same person",
+        "different": "The same body part, but not the same person",
         "unknown": "Too little in common to tell",
     }
     grounds = {

@@ -67,7 +67,8 @@ def split_sentences(record: SplitRecord) -> list[str]:
         values = [f"{name} {value}: {count}" for name, its in side["balance"].items() for value, count in its.items()]
         balance = f" ({'; '.join(values)})" if values else ""
         sentences.append(f"{side['name']}: {held}, {side['share']:.0%} for {side['wanted']:.0%} wanted{balance}.")
-    if any(row["previous"] for row in record["images"]):
+    before = [row for row in record["images"] if row["previous"]]
+    if record["moved"] or (before and all(row["previous"] == row["split"] for row in before)):
         sentences.append(f"Moved to another side: {counted(len(record['moved']), 'scan')}.")
     return sentences
 

@@ -71,7 +71,7 @@ class Cases:
             involved = {self._people[i] for link in links for i in link}
             ids = [i for i in self._claimed[subject] if self._people[i] in involved]
             shown = max(links, key=lambda link: sum(self._subjects.get(i) == subject for i in link))
-            reason = f"Scans filed under {subject} show the same anatomy, but of different people."
+            reason = f"Scans filed under {subject} show the same body part, but of different people."
             cases.append(_case("several-people", ids, reason, shown, self._conflict_marks.find("conflict", ids)))
         return sorted(cases, key=lambda case: case.images)
 

@@ -99,7 +99,7 @@ class _Triage:
             if pairs and person not in self._with_several_ids:
                 ids = sorted({i for pair in pairs for i in (pair.a, pair.b)})
                 reason = f"{self._filed(ids)} show one person, though no ID says so."
-                cure = "Give them one ID, or split by group. If they are different people, dismiss this."
+                cure = "If they are one person, give them one ID, or split by group."
                 self._add("repeat", ids, (pairs[0].a, pairs[0].b), reason, cure, _mark_of("repeat", ids, pairs), pairs)
 
     def add_undecided(self) -> None:

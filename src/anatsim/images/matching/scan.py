@@ -35,7 +35,7 @@ class Packed:
     rows: Features = field(compare=False)
 
 
-@lru_cache(16)  # pairs come sorted, so the next one mostly has a scan of the last
+@lru_cache(8)  # pairs come sorted, so the next one mostly has a scan of the last
 def unpacked(packed: Packed) -> Scan:
     return Scan(packed.rows, None if packed.sketch is None else Sketch.from_bytes(packed.sketch), packed.spacing)
 

@@ -18,7 +18,7 @@ from anatsim.progress import Progress, silent
 from anatsim.results.audit import AuditRecord, CaseRecord, LeakRecord, MatchRecord, summary
 
 LATEST_CLAIMS: Cache[str] = Cache("latest claims", 1)
-"""The labels, relations and split column of the latest audit, which a split takes unless it is given others."""
+"""The labels, relations and split column of the latest audit that had any. A split takes them by default."""
 
 
 def run_audit(
@@ -41,14 +41,20 @@ def run_audit(
     ('several-ids', ['test', 'train'])
     """
     found = survey(library, prepare(library, sources, options, progress), options, progress)
-    _, record = audited(library, found, options, progress)
+    audit, record = audited(library, found, options, progress)
     paths = {"labels": options.labels, "relations": options.relations}
     claims = {name: str(Path(path).absolute()) for name, path in paths.items() if path}
     if options.split:
         claims["split"] = options.split
-    if claims != (earlier := library.recall(LATEST_CLAIMS)):
+    # An audit that knows of no split may have been run without its labels by mistake.
+    if (claims or audit.sides) and claims != (earlier := library.recall(LATEST_CLAIMS)):
         library.remember(LATEST_CLAIMS, claims, outdated=earlier.keys() - claims.keys())
     return record
+
+
+def latest_labels(library: Library) -> str | None:
+    """The labels file of the library's latest audit that had one."""
+    return library.recall(LATEST_CLAIMS).get("labels")
 
 
 def audited(

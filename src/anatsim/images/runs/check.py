@@ -92,6 +92,11 @@ def _about(record: AuditRecord, delivery: frozenset[int]) -> AuditRecord:
     record["delivery"] = sorted(delivery)
     record["pairs"] = [pair for pair in record["pairs"] if delivery & {pair["a"], pair["b"]}]
     record["findings"] = [one for one in record["findings"] if delivery.intersection(one["images"])]
+    for one in record["findings"]:
+        if delivery.isdisjoint(one["shown"]):
+            delivered = [pair for pair in record["pairs"] if {pair["a"], pair["b"]} <= set(one["images"])]
+            first = [one["shown"][0], min(delivery.intersection(one["images"]))]
+            one["shown"] = [delivered[0]["a"], delivered[0]["b"]] if delivered else first
     record["people"] = [one for one in record["people"] if delivery.intersection(one["images"])]
     record["leaks"] = [one for one in record["leaks"] if delivery.intersection(one["images"])]
     for kind in ("conflicts", "undecided"):

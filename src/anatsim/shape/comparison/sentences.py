@@ -95,8 +95,8 @@ def _permutation(pair: Pair, tested: int) -> str:
 def _shape(pair: Pair, test: MeanShapeTest) -> str:
     whole = "the differences within subjects" if pair.test and pair.test.kind == "paired" else "the variation"
     return (
-        f"Shape, apart from size: the means lie {test.distance:.2g} mm apart (95 % interval {test.low:.2g} to "
-        f"{test.high:.2g}), which is {test.share:.1%} of {whole}; {_p(test)}{_crude(pair, test)}."
+        f"Shape, apart from size: beyond sampling error, the means lie {test.distance:.2g} mm apart (95 % interval "
+        f"{test.low:.2g} to {test.high:.2g}), which is {test.share:.1%} of {whole}; {_p(test)}{_crude(pair, test)}."
     )
 
 
