@@ -6,7 +6,7 @@ import sys
 from anatsim.errors import Cancelled, InputError
 
 __all__ = ["Cancelled", "InputError"]
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 if sys.platform == "win32":
     # SimpleITK hands paths to the C library as UTF-8. Without this, it opens none that has an accent.
