@@ -34,6 +34,7 @@ def find_matches(library: Library, graph: Graph, verifier: Verifier, progress: P
     take all of each other's votes, hiding a third scan. So each group of matching scans searches again, outside itself,
     until no group grows.
     """
+    graph.read_from(library)
     images = _searching(_typical_first(graph))
     first_with = {image.digest: image for image in reversed(graph.images)}
     distinct, same_digest = list(first_with.values()), [(first_with[image.digest], image) for image in graph.images]

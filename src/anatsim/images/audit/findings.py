@@ -147,7 +147,6 @@ def audit_library(
     >>> [conflict.reason for conflict in audit.conflicts]
     ['One person is filed under 2 IDs: P001, P002.']
     """
-    graph.read_from(library)
     states = whereabouts_of(library, graph.images)
     images = [image for image in graph.images if states[image.id] != "deleted"]
     present = {image.id for image in images}
