@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -34,9 +35,9 @@ def slicer(*arguments, window=False, **environment):
     command = [*(SCREEN if needs_display else []), os.environ["SLICER"], "--no-splash", "--disable-settings"]
     command += [*([] if window else ["--no-main-window"]), "--additional-module-paths", *PATHS, *arguments]
     environment = os.environ | {name: str(value) for name, value in environment.items()}
-    return subprocess.run(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", timeout=1800
-    )
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    with tempfile.TemporaryDirectory() as folder:  # Slicer leaves an empty DICOM database in its current folder
+        return subprocess.run(command, cwd=folder, env=environment, timeout=1800, **output)
 
 
 @pytest.mark.parametrize("module", CASES)

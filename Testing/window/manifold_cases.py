@@ -176,6 +176,7 @@ class ManifoldWindow(user.WindowCase):
         module.ui.showVisualBrowserButton.checked = True
         self.addCleanup(module.ui.showVisualBrowserButton.setChecked, False)
         browser = module.browserWidget.dicomVisualBrowser
+        browser.setDatabaseDirectory(str(self.folder / "database"))  # it may still have an earlier case's open
         browser.refreshBrowser()
         user.pause(1)
         view = browser.patientView()
