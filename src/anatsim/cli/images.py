@@ -118,8 +118,10 @@ def _audit_outcome(record: AuditRecord, args: Namespace) -> Outcome:
     if unchecked := " or ".join(not_checked(record, args.fail_on)):
         gap = f"No {unchecked} could have been found, as the scans have no split or no IDs."
         record["warnings"].append(gap)
-        with images.Library(args.library, read_only=True) as library:
-            if not (failed or args.labels) and (labels := images.latest_labels(library)):
+        if not (failed or args.labels):
+            with images.Library(args.library, read_only=True) as library:
+                labels = images.latest_labels(library)
+            if labels:
                 raise InputError(f"{gap} An earlier audit had labels. Give them again: --labels {labels}")
     return replace(outcome(record, *text), status=FOUND if failed else 0)
 

@@ -45,7 +45,7 @@ def find_matches(library: Library, graph: Graph, verifier: Verifier, progress: P
     place = {image: n for n, image in enumerate(graph.images)}
     near = [(a, graph.images[b]) for a in images for b in graph.neighbours(place[a], NEIGHBOURS)[0]]
     verifier.follow(dict.fromkeys(near, "plain"))
-    searched = set(library.recall(_SEARCHED))
+    searched = library.remembered(_SEARCHED)
     by_id = {image.id: image for image in graph.images}
 
     def groups_by(verdicts: Iterable[str]) -> list[list[Image]]:

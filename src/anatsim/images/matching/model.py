@@ -110,9 +110,9 @@ def threshold(scans: int) -> float:
 
 def deserves_more(glance: Measurement) -> bool:
     """Whether a glance at a pair leaves it possible that it shows one person."""
-    if _many_keypoints_agree(glance.keypoints) or glance.keypoints.exact >= SURE_MATCHES:
-        return True
     points = glance.keypoints
+    if _many_keypoints_agree(points) or points.exact >= SURE_MATCHES:
+        return True
     if points.bendable >= SURE_MATCHES and _bent_deviation(points, STRANGERS["keypoints"]) > 2 * GLANCE_DEVIATION:
         return True  # a few blocks cannot follow a breathing liver
     return max(deviations(glance).values()) > GLANCE_DEVIATION if glance.dense else score(glance) > -POSE_COST / 2

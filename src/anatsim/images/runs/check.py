@@ -16,7 +16,7 @@ from anatsim.images.runs.audit import audited
 from anatsim.images.runs.contents import DEFAULTS, RunOptions, Sources, check_inputs
 from anatsim.images.runs.survey import prepare, survey
 from anatsim.progress import Progress, silent
-from anatsim.results.audit import AuditRecord, summary
+from anatsim.results.audit import AuditRecord, FindingRecord, MatchRecord, summary
 from anatsim.results.scans import outdated_warnings
 
 
@@ -94,9 +94,7 @@ def _about(record: AuditRecord, delivery: frozenset[int]) -> AuditRecord:
     record["findings"] = [one for one in record["findings"] if delivery.intersection(one["images"])]
     for one in record["findings"]:
         if delivery.isdisjoint(one["shown"]):
-            delivered = [pair for pair in record["pairs"] if {pair["a"], pair["b"]} <= set(one["images"])]
-            first = [one["shown"][0], min(delivery.intersection(one["images"]))]
-            one["shown"] = [delivered[0]["a"], delivered[0]["b"]] if delivered else first
+            one["shown"] = _with_delivered(one, record["pairs"], delivery)
     record["people"] = [one for one in record["people"] if delivery.intersection(one["images"])]
     record["leaks"] = [one for one in record["leaks"] if delivery.intersection(one["images"])]
     for kind in ("conflicts", "undecided"):
@@ -105,3 +103,10 @@ def _about(record: AuditRecord, delivery: frozenset[int]) -> AuditRecord:
     record["copies"] = [one for one in record["copies"] if one["id"] in delivery or one["id"] in originals]
     record["summary"] = summary(record)
     return record
+
+
+def _with_delivered(finding: FindingRecord, pairs: list[MatchRecord], delivery: frozenset[int]) -> list[int]:
+    """Two scans to show, of which one was delivered: the finding's first among the delivery's `pairs`, if any."""
+    ids = set(finding["images"])
+    matched = ([pair["a"], pair["b"]] for pair in pairs if pair["a"] in ids and pair["b"] in ids)
+    return next(matched, [finding["shown"][0], min(delivery & ids)])
