@@ -57,20 +57,23 @@ def test_a_source_that_goes_bad_keeps_its_features(tmp_path):
         assert "keeps its earlier features" in library.skipped()[0].reason
 
 
-def test_cancelling_keeps_what_was_finished(tmp_path):
-    for i in range(30):
+def test_cancelling_keeps_what_was_finished(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # so that fewer files have ended than are stored together
+    for i in range(60):
         write_key(tmp_path / f"{i}.key", random_features(i, 50))
+    finished = []
 
     def cancel(stage, done, total):
         if stage == "Extracting features" and done:
+            finished.append(done)
             raise Cancelled
 
     with Library(tmp_path / "library", create=True) as library:
         with pytest.raises(Cancelled):
             add(library, [tmp_path], progress=cancel)
         kept = len(library.images())
-        assert 0 < kept < 30
-        assert len(add(library, [tmp_path]).new) == 30 - kept
+        assert [kept] == finished and kept < 60
+        assert len(add(library, [tmp_path]).new) == 60 - kept
 
 
 def test_a_removed_image_is_gone_from_the_file_and_its_id_is_not_used_again(tmp_path):

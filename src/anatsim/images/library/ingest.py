@@ -2,12 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from anatsim import parallel
 from anatsim.errors import InputError
@@ -22,6 +22,8 @@ from anatsim.images.library.whereabouts import Anchors
 from anatsim.images.sources import Files, Found, Skip, Source
 from anatsim.io import NotAScan, Unavailable, format_of
 from anatsim.progress import Progress, silent
+
+T = TypeVar("T")
 
 _SCANS_BY_CORES = 128
 """Threads spare the start of processes, but wait for each other's Python. They win up to so many scans x cores."""
@@ -134,7 +136,7 @@ class _Run:
         spacing, progress = self._library.spacing, self._progress
         threads = 1 if self._scheduler else max(1, parallel.cores() // len(sources))
         if all(source.is_key for source in sources):
-            # Waiting for the disk after each would take longer than reading them again after a cancel.
+            # Waiting for the disk after each would take longer than reading them.
             together = min(math.ceil(len(sources) / 16), _KEY_FILES_TOGETHER)
         else:
             together, progress = 1, partial(announce_compiling, progress)
@@ -149,7 +151,7 @@ class _Run:
         # Ids follow the order of the sources, not the order in which they happen to finish.
         ids = dict(zip((source.place for source in sources), self._library.reserve_ids(len(sources)), strict=True))
         waiting: list[tuple[Source, Description]] = []
-        while batch := list(islice(results, together)):
+        for batch in _in_batches(results, together):
             with self._library.transaction():
                 for source, future in batch:
                     if error := future.exception():
@@ -193,6 +195,21 @@ class _Run:
             files = [] if image.anchor or image.site else self._library.files(image)
             if files and (anchor := self._anchors.under_a_root(files[0])):
                 self._library.put(replace(image, anchor=anchor), files, None)
+
+
+def _in_batches(results: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Up to `size` results at a time. Those that came before a cancel or an error are still given, ahead of it."""
+    batch: list[T] = []
+    try:
+        for result in results:
+            batch.append(result)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except (Exception, KeyboardInterrupt):
+        yield batch
+        raise
+    yield batch
 
 
 def _pool_for(sources: list[Source], spacing: float) -> parallel.Pool:
