@@ -108,10 +108,46 @@ def shapes(scratch):
     yield timed("4 segmentations in the scene: makeModels", lambda: logic.makeModels(folder, scratch / "m", points=200))
 
 
+def large(scratch):
+    """Inputs of the size of a body CT: 512 × 512 × 400 voxels."""
+    import numpy as np
+    import SimpleITK as sitk
+    import slicer
+    from ShapeSimilarityLib.inputs import saveSegmentation
+
+    slicer.mrmlScene.Clear()
+    logic, size = slicer.util.getModuleLogic("ShapeSimilarity"), (512, 512, 400)
+    z, y, x = np.ogrid[-1:1:400j, -1:1:512j, -1:1:512j]
+    ball = (x * x + y * y + z * z < 0.6).astype(np.uint8)
+    labels = slicer.util.addVolumeFromArray(ball, nodeClassName="vtkMRMLLabelMapVolumeNode")
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    slicer.modules.segmentations.logic().ImportLabelmapToSegmentationNode(labels, node)
+    for source in ("a label map", "a surface"):
+        slicer.app.processEvents()
+        yield timed(f"large, saving {source}", lambda: logic.run(saveSegmentation(node, scratch / "a.seg.nrrd")))
+        node.CreateClosedSurfaceRepresentation()
+        node.SetDisplayVisibility(False)
+        node.SetSourceRepresentationToClosedSurface()
+        node.RemoveBinaryLabelmapRepresentation()
+
+    slicer.mrmlScene.Clear()
+    slicer.util.selectModule("FeatureManifold")
+    logic = slicer.util.getModuleLogic("FeatureManifold")
+    head = sitk.ReadImage(Path(os.environ["ANATSIM_DATA"], "featextract/ch2.nii.gz"), sitk.sitkInt16)
+    grid = {"outputOrigin": head.GetOrigin(), "outputDirection": head.GetDirection()}
+    fine = sitk.Resample(head, size, outputSpacing=np.divide(head.GetSize(), size).tolist(), **grid)
+    files = [scratch / "a.nii", scratch / "b.nii"]
+    for offset, file in enumerate(files):
+        sitk.WriteImage(fine[offset:], file)
+    logic.audit(files, scratch / "large")
+    slicer.app.processEvents()
+    yield timed("large, showPair", lambda: logic.showPair(1, 2))
+
+
 if __name__ == "__main__":
     tabulate(
         __file__,
-        lambda scratch: [*scans(scratch), *shapes(scratch)],
+        lambda scratch: [*scans(scratch), *shapes(scratch), *large(scratch)],
         ["call", "seconds", "CPU seconds", "longest stall", "its CPU seconds on the main thread"],
         ["--additional-module-paths", *(ROOT / module for module in MODULES)],
     )

@@ -14,6 +14,7 @@ from anatsim.host import packages
 from anatsim.host.flags import flags
 from anatsim.host.jobs import Steps
 from anatsim.host.module import job
+from anatsim.host.packages import helper
 from anatsim.io.tables import Table
 from anatsim.output import OutputFolder
 from anatsim.results import audit
@@ -163,7 +164,7 @@ class FeatureManifoldLogic(ShowingLogic):
         folder = sampleFolder()
         if not (folder / "relations.csv").exists():  # it is written last
             shutil.rmtree(folder / "dicom", ignore_errors=True)
-            yield sources.helper("sample", folder)
+            yield helper("FeatureManifoldLib.sample", folder)
         parameters = self.getParameterNode()
         parameters.scans, parameters.folder = Scans.FOLDER, str(folder / "dicom")
         parameters.labels, parameters.relations = str(folder / "labels.csv"), str(folder / "relations.csv")

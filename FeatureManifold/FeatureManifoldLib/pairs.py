@@ -1,6 +1,7 @@
 """The two scans of a pair: having the worker read them ahead of time, and putting them in the scene."""
 
 import json
+import os
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from anatsim.host import packages
-from anatsim.host.jobs import Job, Steps
+from anatsim.host.jobs import Job, Steps, in_thread
 from anatsim.host.process import Stage
 from anatsim.io import Volume
 from anatsim.results.scans import ComparedScan, TwoScansRecord
@@ -20,6 +21,7 @@ PairKey = tuple[str, int, int]
 """A library's path, and the ids of two of its scans."""
 
 _KEPT_PAIRS = 8
+_SMALL_BYTES = 150_000_000
 
 
 class PairStore:
@@ -88,24 +90,37 @@ class PairStore:
         return record
 
 
-def load(nodes: Owned, record: TwoScansRecord, guest: Any = None) -> None:
+def isSmall(record: TwoScansRecord) -> bool:
+    """Whether the scans can be put in the scene in one step that the user hardly notices."""
+    return sum(os.path.getsize(scan["voxels"]["file"]) for scan in _withVoxels(record).values()) <= _SMALL_BYTES
+
+
+def readVoxels(record: TwoScansRecord) -> Steps[dict[str, volumes.Voxels]]:
+    """By side, what the worker has left in files."""
+    read, stage = {}, _("Loading the scans")
+    for side, scan in _withVoxels(record).items():
+        array = yield from in_thread(stage, np.load, scan["voxels"]["file"])
+        read[side] = yield from in_thread(stage, volumes.Voxels(Volume(array, np.array(scan["voxels"]["affine"]))).fill)
+    return read
+
+
+def load(nodes: Owned, record: TwoScansRecord, voxels: dict[str, volumes.Voxels], guest: Any = None) -> None:
     """Load both scans, lay b on a, and mark where they agree. `guest` is a volume node that stands for a."""
-    fixed = guest or _load(nodes, "a", record["a"])
-    if guest:
-        nodes.remove("pair/a/scan")
+    fixed = _load(nodes, "a", record["a"], None if guest else voxels.get("a")) or guest
     pair.keypoints_node(nodes, "a", record["a"])
     if record["a"]["id"] == record["b"]["id"]:  # a scan is never shown beside itself
         nodes.remove("pair/b")
         nodes.remove("pair/alignment")
     else:
-        moving = _load(nodes, "b", record["b"])
+        moving = _load(nodes, "b", record["b"], voxels.get("b"))
         pair.align(nodes, record, fixed, moving, pair.keypoints_node(nodes, "b", record["b"]))
 
 
-def _load(nodes: Owned, side: str, scan: ComparedScan) -> Any:
+def _load(nodes: Owned, side: str, scan: ComparedScan, voxels: volumes.Voxels | None) -> Any:
     """The node is always new, as the user may have moved the last one, or set its grey levels."""
     nodes.remove(role := f"pair/{side}/scan")
-    if "voxels" not in scan:
-        return None
-    volume = Volume(np.load(scan["voxels"]["file"]), np.array(scan["voxels"]["affine"]))
-    return volumes.volume_node(nodes, role, scan["name"], volume)
+    return voxels and volumes.volume_node(nodes, role, scan["name"], voxels)
+
+
+def _withVoxels(record: TwoScansRecord) -> dict[str, ComparedScan]:
+    return {side: scan for side, scan in (("a", record["a"]), ("b", record["b"])) if "voxels" in scan}

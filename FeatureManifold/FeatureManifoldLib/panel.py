@@ -116,6 +116,11 @@ class FeatureManifoldWidget(Panel):
         self.choose(Scans.CHOSEN, series=" ".join(series))
         self._audit()
 
+    @property
+    def isOpening(self) -> bool:
+        """Whether something that the user chose waits to be shown."""
+        return self._waiting is not None
+
     def shownAtOnce(self) -> None:
         """Something was shown without a job, so that whatever was waiting to be shown is out of date."""
         self._waiting = None

@@ -24,6 +24,7 @@ class ReviewSection:
         self._panel, self._logic, self._ui = panel, panel.logic, panel.ui
         self._record: AuditRecord | None = None
         self._marking: Job | None = None
+        self._shown: object = None
         ui = panel.ui
         self.view = TableView(ui.findingsView, self._show)
         self._reviews = [(ui.confirmButton, "confirmed"), (ui.dismissButton, "dismissed"), (ui.reopenButton, "open")]
@@ -54,7 +55,11 @@ class ReviewSection:
         ui, record, busy = self._ui, self._logic.auditResult(), self._panel.whyBusy()
         if record is not self._record:
             self._replace(record)
-        finding, shown = self.current, self._logic.shownPair()
+        if (shown := self._logic.shownPair()) is not self._shown:
+            self._shown = shown
+            if not self._panel.isOpening:  # the user may have gone further meanwhile
+                self._follow()
+        finding = self.current
         elsewhere = bool(not busy and finding and not (shown and {shown["a"]["id"], shown["b"]["id"]} <= _ids(finding)))
         for button in (ui.previousButton, ui.nextButton):
             enable(button, not self.view.table.rows and _("There are no findings."))
@@ -95,6 +100,12 @@ class ReviewSection:
             rows = (row for row, one in enumerate(findings) if one["shown"] == [shown["a"]["id"], shown["b"]["id"]])
         self._record = record
         self.view.show(record and tables.findingsTable(record), next(rows, None))
+
+    def _follow(self) -> None:
+        """Choose the finding in the views, which a script may have opened."""
+        name, findings = self._logic.shownFinding(), self._record["findings"] if self._record else []
+        for row in (row for row, one in enumerate(findings) if one["finding"] == name):
+            self.view.choose(row)
 
     def _show(self, row: int) -> None:
         assert self._record is not None

@@ -13,6 +13,7 @@ from anatsim.errors import InputError
 from anatsim.host.jobs import Steps
 from anatsim.host.module import Logic, job
 from anatsim.host.widgets import pixel_ratio
+from anatsim.progress import complete
 from anatsim.results import audit, graph
 from anatsim.results.audit import AuditRecord, FindingRecord
 from anatsim.results.graph import GraphRecord
@@ -58,6 +59,10 @@ class ShowingLogic(Logic):
         """The evidence on the two scans in the views."""
         return cast(TwoScansRecord, self._requested("pair/"))
 
+    def shownFinding(self) -> str:
+        """The name of the finding for which those scans were opened; empty if it was for another reason."""
+        return self._recall("pair/request").get("finding", "")
+
     def markedSinceAudit(self) -> bool:
         """Whether marks or removals were made whose consequences the latest audit does not show yet."""
         return "marked" in self._recall("request")
@@ -101,7 +106,7 @@ class ShowingLogic(Logic):
         """Show the two scans that tell most about one of the latest audit's `findings`."""
         yield from self._needPackages()
         record = yield from self.pairStore.get(key := self._keyOf(finding))
-        return self._loadPair(record, key[0])
+        return (yield from self._loadPair(record, key[0], finding=finding["finding"]))
 
     @job
     def showScan(self, scan: int) -> Steps[TwoScansRecord]:
@@ -123,10 +128,12 @@ class ShowingLogic(Logic):
         self.pairStore.fetchAhead([self._keyOf(finding) for finding in findings])
 
     def showFetched(self, finding: FindingRecord) -> bool:
-        """Show a finding without a job, if its scans have been read. Returns whether they had."""
-        if record := self.pairStore.ready(key := self._keyOf(finding)):
-            self._loadPair(record, key[0])
-        return record is not None
+        """Show a finding without a job, if its scans have been read and are small. Returns whether it did."""
+        record = self.pairStore.ready(key := self._keyOf(finding))
+        if not record or not pairs.isSmall(record):
+            return False
+        complete(self._loadPair(record, key[0], finding=finding["finding"]))
+        return True
 
     def blend(self, amount: float) -> None:
         """Lay scan B over scan A in A's views: not at all at 0, and in its place at 1."""
@@ -160,14 +167,17 @@ class ShowingLogic(Logic):
             record = yield from self.worker("images", "pair", library, first, b, voxels=scratch)
             if guest:
                 record["a"]["name"] = guest.GetName()  # not that of its temporary copy
-            return self._loadPair(record, library, guest)
+            return (yield from self._loadPair(record, library, guest))
 
-    def _loadPair(self, record: TwoScansRecord, library: Any, guest: Any = None) -> TwoScansRecord:
+    def _loadPair(
+        self, record: TwoScansRecord, library: Any, guest: Any = None, finding: str = ""
+    ) -> Steps[TwoScansRecord]:
+        voxels = yield from pairs.readVoxels(record)
         with slicer.util.RenderBlocker():
             self.nodes.remove("pair/request")  # lest, after a failure, the earlier scans' names stand for these
             self._showKeypoints(False)  # or each change to a slice view would cut them again
-            pairs.load(self.nodes, record, guest)
-            self._keep("pair/request", "Scan pair request", {"library": str(library)})
+            pairs.load(self.nodes, record, voxels, guest)
+            self._keep("pair/request", "Scan pair request", {"library": str(library), "finding": finding})
             self._keep("pair/result", "Scan pair", record).SetNodeReferenceID(QUERY, guest and guest.GetID())
             self._viewPair()
             self._tidy()

@@ -13,10 +13,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from anatsim.errors import InputError
-from anatsim.host.jobs import Steps, in_thread
-from anatsim.host.packages import PACKAGE, data_folder
-from anatsim.host.process import Program, Stage
-from anatsim.io import SUFFIXES, Volume
+from anatsim.host.jobs import Steps, gradually, in_thread
+from anatsim.host.packages import data_folder, helper
+from anatsim.host.process import Stage
+from anatsim.io import SUFFIXES
 from anatsim.scene import volumes
 from FeatureManifoldLib import dicom
 
@@ -55,12 +55,6 @@ def besideLibrary(library: Any, what: str) -> Path:
     return Path(library).with_name(f"{Path(library).stem}-{what}")
 
 
-def helper(name: str, argument: Path) -> Program:
-    """One of this package's own small workers."""
-    path = [PACKAGE.parent, Path(__file__).parents[1]]
-    return Program(f"FeatureManifoldLib.{name}", [str(argument)], path, cooperative=True)
-
-
 def filesFor(sources: Sequence[Any], library: Path) -> Steps[list[str]]:
     """Paths as they are; and for each volume node, the files that it came from, or else a copy beside the library."""
     files = [str(Path(source).expanduser().absolute()) for source in sources if isPath(source)]
@@ -69,7 +63,7 @@ def filesFor(sources: Sequence[Any], library: Path) -> Steps[list[str]]:
     series = yield from _unchangedSeries(nodes)
     for done, node in enumerate(nodes):
         stage = _("Saving loaded volume {number} of {count}").format(number=done + 1, count=len(nodes))
-        volume = _copyOf(node)
+        volume = yield from gradually(stage, volumes.volume_of(node))
         content = yield from in_thread(stage, volumes.content_name, volume)
         its = _addedAs(node, content) or _unchangedFile(node) or series.get(node.GetID())
         if not its or taken.intersection(its):
@@ -90,13 +84,8 @@ def queryFile(node: Any, scratch: str) -> Steps[Path]:
     if len({file.parent for file in files}) == 1:
         return files[0]
     stage = _("Saving the volume")
-    return (yield from in_thread(stage, volumes.save_volume, _copyOf(node), node.GetName(), Path(scratch)))
-
-
-def _copyOf(node: Any) -> Volume:
-    """The user may change the node while a thread reads its voxels."""
-    shown = volumes.volume_of(node)
-    return Volume(shown.array.copy(), shown.affine)
+    volume = yield from gradually(stage, volumes.volume_of(node))
+    return (yield from in_thread(stage, volumes.save_volume, volume, node.GetName(), Path(scratch)))
 
 
 def _addedAs(node: Any, content: str) -> list[str]:
@@ -124,5 +113,5 @@ def _unchangedSeries(nodes: Sequence[Any]) -> Steps[dict[str, list[str]]]:
         return {}
     with tempfile.TemporaryDirectory() as scratch:
         (request := Path(scratch, "loaded.json")).write_text(json.dumps(list(loaded.values())))
-        answers = json.loads((yield helper("series", request)))
+        answers = json.loads((yield helper("FeatureManifoldLib.series", request)))
     return {key: loaded[key]["files"] for key, unchanged in zip(loaded, answers, strict=True) if unchanged}

@@ -11,12 +11,13 @@ import slicer
 from slicer.i18n import tr as _
 
 from anatsim.errors import InputError
-from anatsim.host.jobs import Steps, in_thread
+from anatsim.host.jobs import Steps, gradually, in_thread
+from anatsim.host.packages import helper
 from anatsim.host.process import Stage
-from anatsim.scene import shapes
-from anatsim.scene.segmentations import save_segmentation
+from anatsim.scene import segmentations, shapes
 from anatsim.shape import Population, assemble, save_population
 from anatsim.shape.formats import write_mesh
+from ShapeSimilarityLib import filling
 
 _KEPT_RUNS = 20
 
@@ -90,7 +91,7 @@ def shapeFile(source: Any, scratch: str) -> Steps[str]:
     """A path for a model, markups or segmentation node, or for anything that the list takes."""
     stem = next(shapes.file_stems([source.GetName()])) if isinstance(source, slicer.vtkMRMLNode) else ""
     if isinstance(source, slicer.vtkMRMLSegmentationNode):
-        save_segmentation(source, path := Path(scratch, f"{stem}.seg.nrrd"))
+        yield from saveSegmentation(source, path := Path(scratch, f"{stem}.seg.nrrd"))
         return str(path)
     if isinstance(source, slicer.vtkMRMLModelNode | slicer.vtkMRMLMarkupsNode):
         member = shapes.Member(source.GetName(), source, shapes.parents(source))
@@ -102,6 +103,19 @@ def shapeFile(source: Any, scratch: str) -> Steps[str]:
         return str(path)
     paths, _warnings = yield from modelFiles([entryOf(source)], scratch)
     return paths[0]
+
+
+def saveSegmentation(node: Any, path: Path) -> Steps[None]:
+    """Write a node's segments, where its parent transforms put them, as a .seg.nrrd file. The node is not changed."""
+    scene, stage = slicer.vtkMRMLScene(), _("Saving {name}").format(name=node.GetName())
+    copy = yield from gradually(stage, segmentations.placed_copy(node, scene))
+    if not segmentations.has_only_surfaces(copy):
+        segmentations.write_segmentation(copy, path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        filling.handOver(copy, Path(folder))
+        yield Stage(stage)
+        yield helper(filling.__name__, Path(folder), path, repeatable=True)
 
 
 def newRunFolder(inUse: Sequence[str]) -> Path:

@@ -4,22 +4,26 @@ import json
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import slicer
 from slicer.i18n import tr as _
 
-from anatsim.errors import InputError
+from anatsim.errors import Cancelled, InputError
 from anatsim.host.flags import flags
-from anatsim.host.jobs import Steps, in_thread
+from anatsim.host.jobs import Steps, gradually, in_thread
 from anatsim.host.module import job
+from anatsim.host.process import Stage
 from anatsim.host.widgets import pixel_ratio
 from anatsim.results import shape_charts, shape_tables
 from anatsim.results.correspondence import fits_table
 from anatsim.results.shape_schema import CompareRecord, ProjectRecord, QualityRecord, upgrade_comparison
 from anatsim.scene import means, shapes
 from anatsim.scene.charts import chart_node
+from anatsim.scene.owned import Owned
 from anatsim.scene.tables import table_node
 from anatsim.shape import SHOWN_MODES
 from ShapeSimilarityLib import inputs, sample, views
@@ -42,6 +46,8 @@ _COMPARISON_TABLES = {
     "structures": shape_tables.structures_table,
     "models": shape_tables.models_table,
 }
+_OF_A_COMPARISON = ("means", "table", "projection", "results/quality", "results/projection")
+"""The roles of the nodes that a new comparison outdates."""
 _EXPORTED = {"comparison": "", "quality": "quality", "projection": "projection"}
 
 
@@ -281,16 +287,25 @@ class ShapeSimilarityLogic(MeshingLogic):
         record["warnings"] += warnings
         record |= {"folder": str(folder), "arguments": [*entries, *words]}
         models = yield from in_thread(_("Drawing"), means.read_means, record)
-        for role in ("table", "projection", "results/quality", "results/projection"):
-            self.nodes.remove(role)
-        means.add_means(self.nodes, record, models)
-        self._remember(pair=0, colouring="MeanDistance", scores=[], model=0, subject=None)
-        self._keep("results/comparison", "Shape comparison", record)
-        settings.store(self.getParameterNode())
-        self.showPlot()
-        self.showPair()
-        self._frameMeans()
-        views.hide(inputs.loadedNodes(entries))
+        spare = Owned(slicer.mrmlScene, f"{self.moduleName}Spare")
+        spare.remove()  # a scene may have been saved in the middle of this
+        try:  # Each node takes long in a full scene, so the new ones are made beside the old, and then swapped in.
+            yield from gradually(_("Drawing"), means.add_means(spare, record, models))
+            means.hide(self.nodes)
+            self.nodes.swap(spare, _OF_A_COMPARISON)
+            self._remember(pair=0, colouring="MeanDistance", scores=[], model=0, subject=None)
+            self._keep("results/comparison", "Shape comparison", record)
+            settings.store(self.getParameterNode())
+            self.showPlot()
+            self.showPair()
+            self._frameMeans()
+            views.hide(inputs.loadedNodes(entries))
+            for done, role in enumerate(old := list(spare.all())):
+                with suppress(Cancelled):  # it is too late for that
+                    yield Stage(_("Clearing up"), done, len(old))
+                spare.remove(role)
+        finally:
+            spare.remove()
         return record
 
     def _showsProjection(self) -> bool:

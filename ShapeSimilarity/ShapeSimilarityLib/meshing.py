@@ -17,7 +17,7 @@ from anatsim.host.module import Logic, job
 from anatsim.host.process import Stage
 from anatsim.results.correspondence import fits_table, worst_meshes
 from anatsim.scene import means, shapes
-from anatsim.scene.segmentations import SEGMENTATION_CLASSES, save_segmentation
+from anatsim.scene.segmentations import SEGMENTATION_CLASSES
 from anatsim.scene.tables import table_node
 from anatsim.shape.formats import write_mesh
 from ShapeSimilarityLib import inputs, views
@@ -151,7 +151,7 @@ def subjectFiles(sources: Sequence[Any], folder: Path) -> Steps[list[str]]:
             shape = shapes.read_member(shapes.Member(node.GetName(), node, shapes.parents(node)))
             write_mesh(path := folder / f"{stem}.vtk", shape.points, shape.triangles)
         else:
-            save_segmentation(node, path := folder / f"{stem}.seg.nrrd")
+            yield from inputs.saveSegmentation(node, path := folder / f"{stem}.seg.nrrd")
         paths.append(str(path))
     return paths
 

@@ -18,22 +18,23 @@ _OWNER = "ShapeSimilaritySample"
 
 def addShapes(subjects: int) -> Steps[list[int]]:
     """A folder of hidden model nodes for each of three imitated methods."""
-    folders, populations = [], synthetic_populations(subjects)
-    for done, population in enumerate(populations):
-        yield Stage(_("Making synthetic shapes"), done, len(populations))
-        folder, nodes = _folder(population.name, "vtkMRMLModelNode", population.names)
-        for node, points in zip(nodes, population.points, strict=True):
+    folders = []
+    for population in synthetic_populations(subjects):
+        folders.append(folder := _folder(population.name))
+        for done, (name, points) in enumerate(zip(population.names, population.points, strict=True)):
+            yield Stage(_("Making {name}").format(name=population.name), done, subjects)
+            node = _node(folder, f"{population.name}/{name}", "vtkMRMLModelNode", name)
             node.SetAndObservePolyData(polydata(flip_ras_lps(points), population.triangles))
-        folders.append(folder)
     return folders
 
 
 def addSegmentations(subjects: int) -> Steps[int]:
     """A folder of segmentation nodes, each with one segment."""
     population = synthetic_populations(subjects)[0]
-    folder, nodes = _folder("synthetic-segmentations", "vtkMRMLSegmentationNode", population.names)
-    for done, (node, points) in enumerate(zip(nodes, population.points, strict=True)):
+    folder = _folder(title := "synthetic-segmentations")
+    for done, (name, points) in enumerate(zip(population.names, population.points, strict=True)):
         yield Stage(_("Making synthetic segmentations"), done, subjects)
+        node = _node(folder, f"{title}/{name}", "vtkMRMLSegmentationNode", name)
         segments = node.GetSegmentation()
         segments.RemoveAllSegments()
         node.SetSourceRepresentationToClosedSurface()
@@ -46,15 +47,18 @@ def addSegmentations(subjects: int) -> Steps[int]:
     return folder
 
 
-def _folder(name: str, className: str, names: Any) -> tuple[int, list[Any]]:
-    """The folder and its nodes, which are those of an earlier call if they are still there."""
-    hierarchy, owned = slicer.mrmlScene.GetSubjectHierarchyNode(), Owned(slicer.mrmlScene, _OWNER)
+def _folder(name: str) -> int:
+    """That of an earlier call, if it is still there; and so are its nodes."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.GetItemByUID(_OWNER, name) or hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), name)
     hierarchy.SetItemUID(folder, _OWNER, name)
     hierarchy.SetItemExpanded(folder, False)
-    nodes = [owned.node(f"{name}/{own}", className, own) for own in names]
-    for node in nodes:
-        hierarchy.CreateItem(folder, node)
-        node.CreateDefaultDisplayNodes()
-        node.SetDisplayVisibility(False)
-    return folder, nodes
+    return folder
+
+
+def _node(folder: int, role: str, className: str, name: str) -> Any:
+    node = Owned(slicer.mrmlScene, _OWNER).node(role, className, name)
+    slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(folder, node)
+    node.CreateDefaultDisplayNodes()
+    node.SetDisplayVisibility(False)
+    return node

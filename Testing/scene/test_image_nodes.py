@@ -13,6 +13,7 @@ from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform
 from anatsim.errors import InputError
 from anatsim.images.sources.scans import read_image
 from anatsim.io.volume import Volume
+from anatsim.progress import complete
 from anatsim.results import graph
 from anatsim.scene import pair, volumes
 from anatsim.scene.charts import chart_node
@@ -35,6 +36,10 @@ def affine_of(seed, mirrored=False):
 
 def brightest(volume):
     return (volume.affine @ [*np.unravel_index(volume.array.argmax(), volume.array.shape)[::-1], 1])[:3]
+
+
+def shown(node):
+    return complete(volumes.volume_of(node))
 
 
 def transformed(node, matrix):
@@ -60,7 +65,7 @@ def test_the_saved_file_has_the_volume_where_its_parent_transform_puts_it(scene,
     volume, matrix = Volume(TEXTURE, affine_of(1)), affine_of(2)
     node = volumes.volume_node(Owned(scene, "A"), "v", "v", volume)
     transformed(node, matrix)
-    saved = read_image(volumes.save_volume(volumes.volume_of(node), "a/b: 脳", tmp_path))
+    saved = read_image(volumes.save_volume(shown(node), "a/b: 脳", tmp_path))
     np.testing.assert_allclose(brightest(saved) * TO_RAS, (matrix @ [*(brightest(volume) * TO_RAS), 1])[:3], atol=1e-3)
 
 
@@ -76,7 +81,7 @@ def test_a_non_linear_transform_counts_and_the_node_is_left_alone(scene):
     transform = scene.AddNewNodeByClass("vtkMRMLTransformNode")
     transform.SetAndObserveTransformToParent(spline)
     node.SetAndObserveTransformNodeID(transform.GetID())
-    np.testing.assert_allclose(brightest(volumes.volume_of(node)) - brightest(volume), (-9, 0, 0), atol=1)
+    np.testing.assert_allclose(brightest(shown(node)) - brightest(volume), (-9, 0, 0), atol=1)
     assert node.GetParentTransformNode() is transform
     np.testing.assert_equal(vtk_to_numpy(node.GetImageData().GetPointData().GetScalars()), volume.array.ravel())
 
@@ -97,7 +102,7 @@ def test_the_same_content_is_saved_once_unless_two_volumes_hold_it(tmp_path):
 
 def test_an_empty_volume_is_refused_by_name(scene):
     with pytest.raises(InputError, match="Blank: holds no grey voxels"):
-        volumes.volume_of(scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Blank"))
+        shown(scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Blank"))
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -111,7 +116,7 @@ def test_spheres_have_their_scale_and_b_is_laid_on_a(scene, mirrored):
     moving = volumes.volume_node(nodes, "b", "b", Volume(TEXTURE, a_to_b))
     pair.align(nodes, {"verdict": "same-person", "loose_matches": 50, "transform": a_to_b}, fixed, moving, b)
     np.testing.assert_allclose(pair.centre_of(b), position * TO_RAS, atol=1e-3)
-    np.testing.assert_allclose(brightest(volumes.volume_of(moving)), brightest(volumes.volume_of(fixed)), atol=1e-6)
+    np.testing.assert_allclose(brightest(shown(moving)), brightest(shown(fixed)), atol=1e-6)
 
 
 def test_scans_with_nothing_in_common_are_only_centred(scene):

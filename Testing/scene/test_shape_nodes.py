@@ -9,8 +9,9 @@ from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform, vtkTransform
 
 from anatsim.errors import InputError
+from anatsim.progress import complete
 from anatsim.scene import shapes
-from anatsim.scene.segmentations import save_segmentation
+from anatsim.scene.segmentations import placed_copy, write_segmentation
 from anatsim.shape import assemble
 from anatsim.shape.correspondence.labelmaps import read_label_map
 from anatsim.shape.formats import polydata
@@ -20,6 +21,11 @@ slicer = pytest.importorskip("slicer")
 
 RAS, TRIANGLES = sphere(12)
 LPS = RAS * [-1, -1, 1]
+
+
+def save_segmentation(node, path):
+    scratch = slicer.vtkMRMLScene()
+    write_segmentation(complete(placed_copy(node, scratch)), path)
 
 
 def model(name, points=RAS, triangles=TRIANGLES):
@@ -146,12 +152,17 @@ def test_file_stems_are_distinct_and_stay_in_their_folder(names):
     assert not any(set(stem) & set("/:") or stem.startswith(".") for stem in stems)
 
 
-def test_a_segmentation_is_saved_with_its_names_where_it_is_displayed(scene, tmp_path):
+@pytest.fixture(scope="module", autouse=True)
+def converters():
+    """In the application, the Segmentations module registers these."""
     for rule in (
         slicer.vtkClosedSurfaceToBinaryLabelmapConversionRule(),
         slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule(),
     ):
         slicer.vtkSegmentationConverterFactory.GetInstance().RegisterConverterRule(rule)
+
+
+def test_a_segmentation_is_saved_with_its_names_where_it_is_displayed(scene, tmp_path):
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", "subject")
     node.SetSourceRepresentationToClosedSurface()
     directions, triangles = sphere(300)
@@ -165,3 +176,30 @@ def test_a_segmentation_is_saved_with_its_names_where_it_is_displayed(scene, tmp
     np.testing.assert_allclose(saved.to_world @ [*middle, 1], [-31, -2, 3, 1], atol=0.2)
     assert ball.mask.count * abs(np.linalg.det(saved.to_world)) == pytest.approx(4000 / 3 * np.pi, rel=0.05)
     assert not node.GetSegmentation().ContainsRepresentation("Binary labelmap")
+
+
+@pytest.mark.parametrize("degrees", [0, 45])
+def test_a_warped_label_map_keeps_all_its_voxels_whatever_its_axes(scene, tmp_path, degrees):
+    """The warp is a shift, so that the right result is known."""
+    voxels, turn = np.pad(np.ones((20, 30, 40), np.uint8), 3), vtkTransform()
+    turn.RotateZ(degrees)
+    image = slicer.vtkOrientedImageData()
+    image.SetDimensions(voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    image.SetImageToWorldMatrix(turn.GetMatrix())
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", "subject")
+    grid = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
+    node.GetSegmentation().SetConversionParameter("Reference image geometry", grid)
+    node.AddSegmentFromBinaryLabelmapRepresentation(image, "box")
+    corners, spline = 40.0 * np.array(list(np.ndindex(2, 2, 2))), vtkThinPlateSplineTransform()
+    for put, points in [(spline.SetSourceLandmarks, corners), (spline.SetTargetLandmarks, np.add(corners, [30, 0, 0]))]:
+        (marks := vtkPoints()).SetData(numpy_to_vtk(points, deep=True))
+        put(marks)
+    put_under(node, spline)
+    save_segmentation(node, tmp_path / "subject.seg.nrrd")
+    saved = read_label_map(tmp_path / "subject.seg.nrrd")
+    (box,) = saved.segments
+    assert box.mask.count == voxels.sum() and min(box.mask.start) >= 3
+    middle = (np.add(box.mask.start, box.mask.stop) - 1) / 2
+    expected = np.add(turn.TransformPoint(22.5, 17.5, 12.5), [30, 0, 0]) * [-1, -1, 1]
+    np.testing.assert_allclose((saved.to_world @ [*middle, 1])[:3], expected, atol=0.5)

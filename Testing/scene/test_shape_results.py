@@ -8,6 +8,7 @@ import pytest
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from anatsim import shape
+from anatsim.progress import complete
 from anatsim.report.shape import write_comparison
 from anatsim.results import shape_charts, shape_tables
 from anatsim.results.shape_schema import upgrade_comparison
@@ -33,7 +34,7 @@ def owned(scene):
 
 
 def add_means(owned, record):
-    means.add_means(owned, record, means.read_means(record))
+    complete(means.add_means(owned, record, means.read_means(record)))
 
 
 def points_of(node):
@@ -80,7 +81,7 @@ def test_only_the_chosen_pair_is_coloured_and_one_legend_shows(scene, owned, com
         np.testing.assert_allclose(display.GetScalarRange(), np.abs(expected).max() * np.array([-1, 1]))
     legends = [node for node in scene.GetNodes() if node.IsA("vtkMRMLColorLegendDisplayNode")]
     assert [legend.GetDisplayableNode() for legend in legends if legend.GetVisibility()] == [second]
-    add_means(owned, record)
+    owned.remove("means")
     assert not scene.GetNumberOfNodesByClass("vtkMRMLColorLegendDisplayNode")
 
 

@@ -137,6 +137,9 @@ class ManifoldWindow(user.WindowCase):
         # The sample's library keeps the marks of other tests.
         first_open = next(one for one in self.logic.result()["findings"] if one["review"] == "open")
         self.assertEqual(self.shown(), first_open["shown"])
+        for finding in self.logic.result()["findings"][:-3:-1]:
+            type(self.logic)().showFinding(finding)
+            self.assertEqual((self.panel.review.current, self.shown()), (finding, finding["shown"]))
 
     def test_drops_and_context_menus_lead_here(self):
         record = self.audit_sample()

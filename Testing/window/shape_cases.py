@@ -5,14 +5,18 @@ from unittest import mock
 
 import numpy as np
 import qt
+import SimpleITK as sitk
 import slicer
+from ShapeSimilarityLib import inputs
 from window import user
 
+from anatsim import Cancelled
 from anatsim.host.inspection import press
 from anatsim.host.widgets import panel_scroller
-from anatsim.scene import shapes
+from anatsim.scene import segmentations, shapes
 from anatsim.shape import save_population
-from anatsim.shape.synthetic import synthetic_populations, write_populations
+from anatsim.shape.formats import polydata
+from anatsim.shape.synthetic import sphere, synthetic_populations, write_populations
 
 
 class ShapeWindow(user.WindowCase):
@@ -118,6 +122,40 @@ class ShapeWindow(user.WindowCase):
         self.check_looks(*self.answer())
         self.push(ui.showFitButton, scroll=True)
         self.assertEqual(user.loose_items(), ["synthetic-segmentations", "Shape Similarity results"])
+
+    def test_a_cancel_while_drawing_keeps_the_earlier_means(self):
+        folders = write_populations(synthetic_populations(8, 200), self.folder)
+        record = self.logic.compare(*folders[:2], permutations=9)
+        nodes, models = self.logic.nodes.all(), user.offered("vtkMRMLModelNode")
+        job = self.logic.compare(*folders, permutations=9, wait=False)
+        while job.running and len(user.offered("vtkMRMLModelNode")) == len(models):
+            slicer.app.processEvents()
+        job.cancel()
+        self.assertRaises(Cancelled, job.wait)
+        self.assertEqual((self.logic.result(), self.logic.nodes.all()), (record, nodes))
+        self.assertEqual(user.offered("vtkMRMLModelNode"), models)
+        self.assertTrue(nodes["means/0/shape"].GetDisplayVisibility())
+        self.logic.compare(*folders, permutations=9)
+        self.assertEqual(len(user.offered("vtkMRMLModelNode")), len(models) + 1)
+        self.assertEqual(user.loose_items(), ["Shape Similarity results"])
+
+    def test_the_worker_fills_surfaces_as_slicer_itself_does(self):
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "surfaces")
+        node.SetSourceRepresentationToClosedSurface()
+        directions, triangles = sphere(300)
+        for name, centre in [("große", 0), ("overlapping", 6)]:
+            node.AddSegmentFromClosedSurfaceRepresentation(polydata(10 * directions + centre, triangles), name)
+        node.GetSegmentation().SetConversionParameter("Oversampling factor", "0.5")
+        for name in ("first", "again"):
+            self.logic.run(inputs.saveSegmentation(node, self.folder / f"{name}.seg.nrrd"))
+        self.assertTrue(segmentations.has_only_surfaces(node))
+        segmentations.write_segmentation(node, self.folder / "own.seg.nrrd")
+        own, *others = (sitk.ReadImage(self.folder / f"{name}.seg.nrrd") for name in ("own", "first", "again"))
+        for other in others:
+            np.testing.assert_equal(sitk.GetArrayFromImage(other), sitk.GetArrayFromImage(own))
+            self.assertEqual((other.GetOrigin(), other.GetSpacing()), (own.GetOrigin(), own.GetSpacing()))
+            for key in (f"Segment{number}_{field}" for number in (0, 1) for field in ("Name", "Layer", "LabelValue")):
+                self.assertEqual(other.GetMetaData(key), own.GetMetaData(key))
 
     def test_z_a_reopened_scene_and_a_reloaded_module_carry_on(self):
         record = self.logic.compare(*write_populations(synthetic_populations(8), self.folder))

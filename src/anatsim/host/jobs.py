@@ -18,6 +18,7 @@ from anatsim import options
 from anatsim.errors import Cancelled
 from anatsim.host.process import Process, Program, Stage
 from anatsim.parallel import thread_pool
+from anatsim.progress import Gradual
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Program | Stage, str, T]
@@ -38,6 +39,15 @@ def in_thread(stage: str, function: Callable[..., T], *arguments: object) -> Ste
                 yield Stage(stage)
     yield Stage(stage)
     return future.result()
+
+
+def gradually(stage: str, work: Gradual[T]) -> Steps[T]:
+    """In a job, `yield from` this to do work that needs the scene or VTK, and so the main thread, in small steps."""
+    try:
+        while True:
+            yield Stage(stage, *next(work))
+    except StopIteration as end:
+        return end.value
 
 
 class Job:

@@ -51,6 +51,13 @@ def worker(arguments: Sequence[str]) -> Program:
     return Program("anatsim", arguments, [folder(), PACKAGE.parent], environment, cooperative=True, repeatable=True)
 
 
+def helper(module: str, *arguments: Path, repeatable: bool = False) -> Program:
+    """One of the modules' own small workers, such as "FeatureManifoldLib.series". It has only Slicer's packages."""
+    (home,) = sys.modules[module.partition(".")[0]].__path__
+    path = [PACKAGE.parent, Path(home).parent]
+    return Program(module, list(map(str, arguments)), path, cooperative=True, repeatable=repeatable)
+
+
 def install() -> Steps[None]:
     """Download the wheels that Slicer lacks, or has in an unsuitable version, into the private folder."""
     target = folder()

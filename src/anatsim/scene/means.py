@@ -14,11 +14,12 @@ from vtkmodules.vtkFiltersCore import vtkGlyph3D, vtkTriangleMeshPointNormals
 from vtkmodules.vtkFiltersSources import vtkArrowSource, vtkSphereSource
 
 from anatsim.geometry import flip_ras_lps
+from anatsim.progress import Gradual
 from anatsim.results.charts import PALETTE
 from anatsim.results.shape_schema import CompareRecord, ModelPairRecord, ProjectedRow, SubjectRow
 from anatsim.scene.owned import Owned
 from anatsim.shape import EXTREME, SHOWN_MODES, ShapeModel
-from anatsim.shape.formats import polydata, read_point_arrays, read_shape, shape_of
+from anatsim.shape.formats import polydata, read_with_arrays, shape_of
 
 COLOURINGS = ("MeanDistance", "Significance", "VarianceDifference", "None")
 _TITLES = {
@@ -54,31 +55,37 @@ def read_subject(record: CompareRecord, subject: SubjectRow) -> MeanAndModes:
     return MeanAndModes(flip_ras_lps(model.mean), flip_ras_lps(deviation[None]), model.triangles)
 
 
-def add_means(nodes: Owned, record: CompareRecord, models: Sequence[MeanAndModes]) -> None:
-    """Make the model nodes "means/N/shape", from a record and what `read_means` gives for it."""
-    nodes.remove("means")
+def add_means(nodes: Owned, record: CompareRecord, models: Sequence[MeanAndModes]) -> Gradual[None]:
+    """Make the model nodes "means/N/shape", from a record and what `read_means` gives for it.
+
+    `nodes` has no means yet. They are hidden until `colour_pair`.
+    """
     names = [own["name"] for own in record["models"]]
     low, high = np.full(3, np.inf), np.full(3, -np.inf)
     for number, (own, (mean, modes, triangles)) in enumerate(zip(record["models"], models, strict=True)):
+        step = number, len(models)
         reach = EXTREME * np.abs(modes).max(axis=0)
         low, high = np.minimum(low, (mean - reach).min(axis=0)), np.maximum(high, (mean + reach).max(axis=0))
-        arrays = {f"Mode{mode}": step for mode, step in enumerate(modes, 1)}
+        arrays = {f"Mode{mode}": vectors for mode, vectors in enumerate(modes, 1)}
         for pair in record["pairs"]:
             if pair["a"] == own["name"]:
                 mesh, other = pair["files"]["mean_a"], names.index(pair["b"]) + 1
-                maps = read_point_arrays(mesh)
+                yield step
+                maps = read_with_arrays(mesh)[1]
                 arrays |= {f"{name}To{other}": maps[name] for name in _TITLES if name in maps}
                 if pair["local"] and not len(triangles):
                     arrows = flip_ras_lps(maps["Displacement"]) * (maps["Significance"] > 0)[:, None]
                     arrays[f"ArrowTo{other}"] = arrows
+        yield step
         node = _shape_node(nodes, f"means/{number}/shape", f"{own['name']} mean", mean, triangles, arrays)
         _set_array(node, "Mean", vtk_to_numpy(node.GetPolyData().GetPoints().GetData()))
         if "surface" in own["files"]:
+            yield step
             points = _add_surface(nodes, f"means/{number}/surface", f"{own['name']} surface", own["files"]["surface"])
             low, high = np.minimum(low, points.min(axis=0)), np.maximum(high, points.max(axis=0))
     if not record["models"][0]["triangles"]:
         _shape_node(nodes, "means/arrows", "Significant differences", mean[:3], np.array([[0, 1, 2]]), {})
-    _lay_out(nodes, names, low, high)
+    yield from _lay_out(nodes, names, low, high)
 
 
 def mean_nodes(nodes: Owned) -> dict[int, Any]:
@@ -89,6 +96,10 @@ def mean_nodes(nodes: Owned) -> dict[int, Any]:
 def companions(nodes: Owned) -> list[Any]:
     """What is shown beside the means: their names, their carried surfaces and the arrows."""
     return [node for role, node in nodes.all("means").items() if role.endswith(("/names", "/surface", "/arrows"))]
+
+
+def hide(nodes: Owned) -> None:
+    _show_only(nodes, "nothing")
 
 
 def set_scores(nodes: Owned, scores: Sequence[float]) -> None:
@@ -132,7 +143,7 @@ def add_projection(nodes: Owned, projection: ProjectedRow) -> Any:
 def add_single(nodes: Owned, file: str | Path, name: str, array: str, title: str) -> Any:
     """Show one mesh file in place of the means, coloured by one of its point arrays, as the node "projection"."""
     nodes.remove("projection")
-    shape, arrays = read_shape(file), read_point_arrays(file)
+    shape, arrays = read_with_arrays(file)
     node = _shape_node(nodes, "projection", name, flip_ras_lps(shape.points), shape.triangles, arrays)
     _show_only(nodes, "projection")
     _colour(node, array, signed=False)
@@ -166,15 +177,19 @@ def _load(file: str) -> ShapeModel:
     return load_model(file)
 
 
-def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) -> None:
+def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) -> Gradual[None]:
     """Shift each mean, by a transform, to a place of its own above its name. All fit between `low` and `high`."""
     means = mean_nodes(nodes)
     towards, up = viewpoint(means[0])
     size, right = high - low, np.cross(up, towards)
     width, height = size @ np.abs(right), size @ up
     columns = len(names) if len(names) <= 4 else int(np.ceil(np.sqrt(2 * len(names))))
+    yield 0, len(means)
     labels = nodes.node("means/names", "vtkMRMLMarkupsFiducialNode", "Names of the means")
+    labels.CreateDefaultDisplayNodes()
+    labels.SetDisplayVisibility(False)
     for number, node in means.items():
+        yield number, len(means)
         shift = 1.1 * width * (number % columns) * right - 1.3 * height * (number // columns) * up
         matrix = vtkMatrix4x4()
         for axis in range(3):
@@ -186,7 +201,6 @@ def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) 
         below = (low + high) / 2 + shift - 0.62 * height * up - 0.3 * width * right
         labels.AddControlPoint(below.tolist(), names[number])
     labels.SetLocked(True)
-    labels.CreateDefaultDisplayNodes()
     display = labels.GetDisplayNode()
     display.SetGlyphScale(0.01)
     display.SetSelectedColor(_INK)
@@ -199,9 +213,9 @@ def _lay_out(nodes: Owned, names: list[str], low: np.ndarray, high: np.ndarray) 
 
 def _add_surface(nodes: Owned, role: str, name: str, file: str) -> np.ndarray:
     """Make the node of a carried surface, through which its landmarks show, and return its points."""
-    surface = read_shape(file)
+    surface, steps = read_with_arrays(file)
     points = flip_ras_lps(surface.points)
-    arrays = {key: flip_ras_lps(step) for key, step in read_point_arrays(file).items()} | {"Mean": points}
+    arrays = {key: flip_ras_lps(step) for key, step in steps.items()} | {"Mean": points}
     _shape_node(nodes, role, name, points, surface.triangles, arrays).GetDisplayNode().SetOpacity(0.45)
     return points
 
@@ -239,6 +253,7 @@ def _shape_node(
     node.SetAndObservePolyData(mesh)
     node.CreateDefaultDisplayNodes()
     display = node.GetDisplayNode()
+    display.SetVisibility(False)
     display.SetColor(0.78, 0.76, 0.72)
     display.SetAmbient(0.25)
     display.SetDiffuse(0.8)

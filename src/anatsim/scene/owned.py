@@ -1,5 +1,6 @@
 """The nodes that a module made, so that running again reuses or removes them, also in a reloaded scene."""
 
+from collections.abc import Sequence
 from typing import Any
 
 _ROLE = "AnatomicalSimilarity.Role"
@@ -61,6 +62,14 @@ class Owned:
                     self.scene.RemoveNode(each)
         if not under and (folder := self._folder()):
             self.scene.GetSubjectHierarchyNode().RemoveItem(folder, False, False)
+
+    def swap(self, other: "Owned", roles: Sequence[str]) -> None:
+        """Exchange the nodes of some roles, and of those below them, with another owner's."""
+        pairs = [(self, other), (other, self)]
+        moves = [(to, *found) for owner, to in pairs for under in roles for found in owner._with_roles(under)]
+        for to, role, node in moves:
+            node.SetAttribute(_ROLE, to._prefix + role)
+        self._listed_at = other._listed_at = None
 
     def _folder(self) -> int:
         """The folder's item in the subject hierarchy, or 0."""

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.util.numpy_support import get_vtk_array_type, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
-from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 
 from anatsim.errors import InputError
 from anatsim.geometry import FLIP_RAS_LPS, flip_ras_lps
 from anatsim.io import Volume, write_file
 from anatsim.output import replacing
+from anatsim.progress import Gradual
+from anatsim.scene import reslicing
 from anatsim.scene.owned import Owned
 
 _SAMPLES = 3000
@@ -29,47 +30,62 @@ def vtk_matrix(matrix: np.ndarray) -> vtkMatrix4x4:
     return result
 
 
-def volume_node(nodes: Owned, role: str, name: str, volume: Volume) -> Any:
+class Voxels:
+    """A volume on its way to a node. Only `fill` takes time, and it may run in a thread."""
+
+    def __init__(self, volume: Volume) -> None:
+        self._array, self.affine = volume.array, FLIP_RAS_LPS @ volume.affine
+        if np.linalg.det(self.affine) < 0:  # Slicer expects right-handed axes
+            self.affine[:, 3] = self.affine @ (0, 0, len(self._array) - 1, 1)
+            self.affine[:, 2] *= -1
+            self._array = self._array[::-1]
+        self.image = vtkImageData()
+        self.image.SetDimensions(*self._array.shape[::-1])
+        self.image.AllocateScalars(get_vtk_array_type(self._array.dtype), 1)
+        self._target = vtk_to_numpy(self.image.GetPointData().GetScalars()).reshape(self._array.shape)
+
+    def fill(self) -> "Voxels":
+        array = self._target[:] = self._array
+        # Slicer would find much the same grey levels, but from every voxel.
+        some = array[:: 1 + len(array) // _GREY_SLICES, ::2, ::2]
+        low, high = np.percentile(np.nan_to_num(some), [0.1, 99.9])
+        self.grey_range = (low, high) if low < high else (array.min(), array.max())
+        return self
+
+
+def volume_node(nodes: Owned, role: str, name: str, volume: Volume | Voxels) -> Any:
     """Fill the scalar volume node of a role."""
-    array, affine = volume.array, FLIP_RAS_LPS @ volume.affine
-    if np.linalg.det(affine) < 0:  # Slicer expects right-handed axes
-        affine[:, 3] = affine @ (0, 0, len(array) - 1, 1)
-        affine[:, 2] *= -1
-        array = array[::-1]
-    image = vtkImageData()
-    image.SetDimensions(*array.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(array.ravel(), deep=True))
+    voxels = volume if isinstance(volume, Voxels) else Voxels(volume).fill()
     node = nodes.node(role, "vtkMRMLScalarVolumeNode", name)
-    node.SetIJKToRASMatrix(vtk_matrix(affine))
+    node.SetIJKToRASMatrix(vtk_matrix(voxels.affine))
     node.CreateDefaultDisplayNodes()
-    # Slicer would find much the same grey levels, but from every voxel.
-    some = array[:: 1 + len(array) // _GREY_SLICES, ::2, ::2]
-    low, high = np.percentile(np.nan_to_num(some), [0.1, 99.9])
     node.GetDisplayNode().SetAutoWindowLevel(False)
-    node.GetDisplayNode().SetWindowLevelMinMax(*((low, high) if low < high else (array.min(), array.max())))
-    node.SetAndObserveImageData(image)
+    node.GetDisplayNode().SetWindowLevelMinMax(*voxels.grey_range)
+    node.SetAndObserveImageData(voxels.image)
     return node
 
 
-def volume_of(node: Any) -> Volume:
-    """A node's voxels, where its parent transforms put them. Only a non-linear one resamples."""
-    stored = _stored(node)
-    parent = node.GetParentTransformNode()
-    if parent is None:
-        return stored
-    if parent.IsTransformToWorldLinear():
-        matrix = vtkMatrix4x4()
+def volume_of(node: Any) -> Gradual[Volume]:
+    """A copy of a node's voxels, where its parent transforms put them. Only a non-linear one resamples."""
+    stored, matrix = _stored(node), vtkMatrix4x4()
+    if reslicing.is_warped(node):
+        node.GetIJKToRASMatrix(matrix)
+        (image := vtkImageData()).DeepCopy(node.GetImageData())
+        smooth = not node.IsA("vtkMRMLLabelMapVolumeNode")
+        background = node.GetImageBackgroundScalarComponentAsDouble(0)
+        moved = yield from reslicing.reslice(image, reslicing.among_voxels(node, matrix), smooth, background)
+        result = _volume(moved, matrix)
+        result.affine[:, 3] = result.affine @ (*moved.GetExtent()[::2], 1)
+        return result
+    if parent := node.GetParentTransformNode():
         parent.GetMatrixTransformToWorld(matrix)
-        return Volume(stored.array, FLIP_RAS_LPS @ np.reshape(matrix.GetData(), (4, 4)) @ FLIP_RAS_LPS @ stored.affine)
-    image, matrix = vtkImageData(), vtkMatrix4x4()
-    if not node.GetTransformedImageData(node, _to_world(node), image, matrix):
-        raise InputError(f"{node.GetName()}: cannot be resampled. Harden its transform first.")
-    return _volume(image, matrix)
+    to_world = FLIP_RAS_LPS @ np.reshape(matrix.GetData(), (4, 4)) @ FLIP_RAS_LPS
+    return Volume(stored.array.copy(), to_world @ stored.affine)
 
 
 def samples_of(node: Any) -> np.ndarray:
     """(n, 4) some of a node's voxels: the LPS position at which each is displayed, and its value."""
-    shown, to_world = _stored(node), _to_world(node)
+    shown, to_world = _stored(node), reslicing.to_world(node)
     indices = np.random.default_rng(0).integers(shown.array.shape, size=(_SAMPLES, 3))
     points = np.column_stack([indices[:, ::-1], np.ones(_SAMPLES)]) @ (FLIP_RAS_LPS @ shown.affine).T
     displayed = np.array([to_world.TransformDoublePoint(point) for point in points[:, :3].tolist()])
@@ -124,10 +140,3 @@ def _stored(node: Any) -> Volume:
 def _volume(image: vtkImageData, to_ras: vtkMatrix4x4) -> Volume:
     array = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
     return Volume(array, FLIP_RAS_LPS @ np.reshape(to_ras.GetData(), (4, 4)))
-
-
-def _to_world(node: Any) -> vtkGeneralTransform:
-    transform = vtkGeneralTransform()
-    if parent := node.GetParentTransformNode():
-        parent.GetTransformToWorld(transform)
-    return transform

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from anatsim.shape.formats.meshes import STRUCTURE_ARRAY as STRUCTURE_ARRAY
     from anatsim.shape.formats.meshes import polydata as polydata
     from anatsim.shape.formats.meshes import read_mesh as read_mesh
-    from anatsim.shape.formats.meshes import read_point_arrays as read_point_arrays
+    from anatsim.shape.formats.meshes import read_with_arrays as read_with_arrays
     from anatsim.shape.formats.meshes import shape_of as shape_of
     from anatsim.shape.formats.meshes import write_mesh as write_mesh
     from anatsim.shape.formats.npz import save_model as save_model

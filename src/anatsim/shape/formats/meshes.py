@@ -43,10 +43,11 @@ def read_mesh(path: str | Path) -> Shape:
     return replace(shape, points=flip_ras_lps(shape.points)) if ras else shape
 
 
-def read_point_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    """The point arrays of a mesh that `write_mesh` wrote, by name."""
-    data = _read_with_vtk(Path(path), b"").GetPointData()
-    return {data.GetArrayName(i): vtk_to_numpy(data.GetArray(i)) for i in range(data.GetNumberOfArrays())}
+def read_with_arrays(path: str | Path) -> tuple[Shape, dict[str, np.ndarray]]:
+    """A mesh that `write_mesh` wrote, and its point arrays by name."""
+    mesh = _read_with_vtk(Path(path), b"")
+    arrays = map(mesh.GetPointData().GetArray, range(mesh.GetPointData().GetNumberOfArrays()))
+    return shape_of(mesh), {array.GetName(): vtk_to_numpy(array) for array in arrays}
 
 
 def shape_of(data: Any) -> Shape:
