@@ -132,3 +132,11 @@ def test_a_group_votes_past_its_own_members():
     found = indexed([stranger, rows[:20], rows, rescanned, rows[:, ::-1]])
     assert vote_outside(found, [[1, 2]], 100, 1) == [(2, 3)]
     assert vote_outside(found, [[2]], 100, 1, lambda descriptors: descriptors[:, ::-1]) == [(2, 4)]
+
+
+def test_a_very_large_scan_does_not_win_a_poll_by_its_size():
+    rows, giant = random_features(0, 200).descriptors, random_features(1, 5000).descriptors
+    partner = np.concatenate([rows[:30], random_features(2, 170).descriptors])
+    found = indexed([rows, giant, partner])
+    assert np.bincount(found.census.owners(numbers_of(found.votes[:200]))).argmax() == 1
+    assert vote_outside(found, [[0]], 200, 1) == vote_outside(found, [[0]], 200, 2, least_lead=3) == [(0, 2)]

@@ -22,6 +22,7 @@ NEIGHBOURS = 4
 MIRROR_CANDIDATES = 1
 
 _MIRROR_ROWS = 150
+_MIRROR_LEAD = 3.5  # standard deviations. The luckiest of 500 strangers seldom has more, and a rescan has 5 to 60
 _GROUP_ROWS = 2000
 _HEADERS = 3
 _SEARCHED = Cache[str]("searched", 2)
@@ -127,7 +128,7 @@ def _beyond(
     places = [[place[image] for image in group] for group in groups if any(image.features for image in group)]
     if view == "mirrored":
         mirror = partial(permute_bins, elements=MIRROR)
-        found = vote_outside(index, places, _MIRROR_ROWS, MIRROR_CANDIDATES, mirror, progress)
+        found = vote_outside(index, places, _MIRROR_ROWS, MIRROR_CANDIDATES, mirror, progress, _MIRROR_LEAD)
     else:
         found = vote_outside(index, places, _GROUP_ROWS, NEIGHBOURS, progress=progress)
     return {(index.images[a], index.images[b]): view for a, b in found}

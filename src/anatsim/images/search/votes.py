@@ -3,7 +3,6 @@
 Images go by their place in `index.images`, and rows by their number among an image's rotated rows.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -51,6 +50,7 @@ def vote_outside(
     count: int,
     change: Callable[[np.ndarray], np.ndarray] | None = None,
     progress: Progress = silent,
+    least_lead: float = -np.inf,
 ) -> list[tuple[int, int]]:
     """Let each of some groups of images vote again, for images outside itself. Give all the groups in one call.
 
@@ -62,6 +62,8 @@ def vote_outside(
         How many winners each group has.
     change : callable, optional
         Applied to the (n, 64) descriptors before they vote, such as to mirror them.
+    least_lead : float, optional
+        By how many standard deviations a winner must beat the votes that its size would bring it by chance.
 
     Returns
     -------
@@ -78,16 +80,17 @@ def vote_outside(
         return rows.owners, Rows.of(change(rows.descriptors) if change else rows.descriptors, group[0])
 
     return [
-        (_winners(members[chosen == winner], 1)[0], winner)
+        (int(np.bincount(members[chosen == winner]).argmax()), winner)
         for members, chosen in _poll(index, map(ballot, groups), group_of, progress)
-        for winner in _winners(chosen, count)
+        for winner in _winners(index, chosen, count, least_lead)
     ]
 
 
 def vote_from_outside(index: Index, scans: Iterable[np.ndarray], count: int, progress: Progress = silent) -> set[int]:
     """For each of some scans outside the index, the `count` images for which most of its (n, 64) descriptors vote."""
     ballots = ((None, Rows.of(descriptors, -1)) for descriptors in scans)
-    return {winner for _, chosen in _poll(index, ballots, None, progress) for winner in _winners(chosen, count)}
+    polls = _poll(index, ballots, None, progress)
+    return {winner for _, chosen in polls for winner in _winners(index, chosen, count)}
 
 
 def hits(index: Index, place: int | None = None) -> sparse.csr_array:
@@ -172,5 +175,10 @@ def _chosen(index: Index, votes: np.ndarray) -> np.ndarray:
     return index.census.owners(numbers_of(votes))
 
 
-def _winners(chosen: np.ndarray, count: int) -> list[int]:
-    return [place for place, _ in Counter(chosen[chosen >= 0].tolist()).most_common(count)]
+def _winners(index: Index, chosen: np.ndarray, count: int, least_lead: float = -np.inf) -> list[int]:
+    """Those furthest ahead of chance. By votes alone, a whole-body CT would win every poll."""
+    places, votes = np.unique(chosen[chosen >= 0], return_counts=True)
+    sizes = distinct_descriptors(index)
+    by_chance = votes.sum() * sizes[places] / max(sizes.sum(), 1)
+    leads = (votes - by_chance) / np.sqrt(by_chance + 1)
+    return [int(places[n]) for n in np.argsort(-leads, kind="stable")[:count] if leads[n] > least_lead]
