@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def other_contrast(volume):
     """Roughly as T2 is to T1."""
     values = volume.array / np.percentile(volume.array, 99)
-    return Volume(np.interp(values, [0, 0.1, 0.3, 0.6, 1], [0, 0.1, 1, 0.7, 0.2]).astype(np.float32), volume.affine)
+    return Volume(np.interp(values, [0, 0.1, 0.2, 0.6, 1], [0, 0.1, 1, 0.7, 0.2]).astype(np.float32), volume.affine)
 
 
 @pytest.fixture(scope="module")

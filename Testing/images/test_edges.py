@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from anatsim import geometry, images
+from anatsim.images.library import Image
 from anatsim.images.matching import Verifier, anchors, edges, find_lookalikes, lookalikes
 from anatsim.images.matching.edges import EdgeTemplate
 from anatsim.images.matching.scan import Scan
@@ -103,3 +105,21 @@ def test_a_first_few_scans_do_not_use_up_the_tries_of_later_ones(tmp_path, data,
             images.add(library, scans)
             templates = anchors.edge_maps(Verifier(library), library.images())
     assert [sum(found.fit > anchors.FITS for found in maps.values()) for maps in templates] == [1, 3]
+
+
+@pytest.mark.parametrize(("second_fit", "tries"), [(0.4, 50), (0.6, 200)])
+def test_scans_that_fit_fairly_try_a_later_anchor_only_if_a_sample_of_them_gains(monkeypatch, second_fit, tries):
+    scans = [Image(id=n, digest=f"{n:03}") for n in range(200)]
+    fits, tried = {scan: 0.1 if scan.id < 2 else 0.4 for scan in scans}, []
+
+    def drawn(verifier, content, anchor, some, poses):
+        tried.extend(some)
+        return {scan: anchors.EdgeMap(np.eye(4), fits[scan], np.zeros(0)) for scan in some}
+
+    monkeypatch.setattr(anchors, "_drawn", drawn)
+    monkeypatch.setattr(anchors, "_anchor_in", lambda digest: Mock(digest=digest, founder=digest, cost=0))
+    placing = anchors._Placing(Mock(is_guest=lambda scan: False), scans)
+    placing.try_anchor("199", {})
+    fits, tried = dict.fromkeys(scans, second_fit), []
+    placing.try_anchor("000", {})
+    assert len(tried) == len(set(tried)) == tries and set(scans[:2]) < set(tried)

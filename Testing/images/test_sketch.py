@@ -41,7 +41,7 @@ def test_a_sketch_comes_back_from_its_bytes():
     again = Sketch.from_bytes(sketch.to_bytes())
     assert all(map(np.array_equal, again.layers, sketch.layers))
     assert np.array_equal(again.affine, sketch.affine) and np.array_equal(again.thumbnails, sketch.thumbnails)
-    assert (again.blur, again.cut) == (sketch.blur, sketch.cut)
+    assert (again.blur, again.cut, again.volume) == (sketch.blur, sketch.cut, sketch.volume)
 
 
 def test_gain_and_offset_leave_a_sketch_as_it_is():
@@ -80,7 +80,7 @@ def test_a_shifted_block_is_found_whatever_the_sign_of_its_contrast(seed, shift,
     source = texture(seed)
     target = sign * np.roll(source, shift[::-1], (0, 1, 2))
     place = np.array([[14.5, 15.5, 13.5]])
-    search = Search(Layer(source, np.eye(4)), Layer(target, np.eye(4)), place, np.eye(4)[None], reach=4)
+    search = Search(Layer(source.copy, np.eye(4)), Layer(target.copy, np.eye(4)), place, np.eye(4)[None], reach=4)
     found, peak = search.best(place[None], pull=0)
     assert peak == 1 and np.abs(found - place - shift).max() < 0.3
 
@@ -88,7 +88,7 @@ def test_a_shifted_block_is_found_whatever_the_sign_of_its_contrast(seed, shift,
 @given(st.integers(0, 99))
 def test_counting_bits_gives_the_mean_product_of_signs(seed):
     source, target, place = texture(seed), texture(seed + 100), np.array([[14.5, 15.5, 13.5]])
-    search = Search(Layer(source, np.eye(4)), Layer(target, np.eye(4)), place, np.eye(4)[None], reach=2)
+    search = Search(Layer(source.copy, np.eye(4)), Layer(target.copy, np.eye(4)), place, np.eye(4)[None], reach=2)
     windows = np.lib.stride_tricks.sliding_window_view(target[8:20, 10:22, 9:21], [SIDE] * 3)
     products = np.abs((windows * source[10:18, 12:20, 11:19]).mean(axis=(3, 4, 5)))
     assert search.best(place[None], pull=0)[1] == pytest.approx(products.max())

@@ -4,9 +4,11 @@ That is enough to tell people apart in any contrast, and small enough to keep in
 body are left out, so no face can be drawn from it.
 """
 
-import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
@@ -28,6 +30,21 @@ _AIR_LEVEL = 0.12  # of the way from the darkest places to the mean of the brigh
 _SKIN_BLUR, _SKIN_LEVEL = 1.5, 0.06  # blurred air falls to this level a good two voxels of the middle layer inwards
 _SKIN_REACH = 4  # of that blur, in voxels
 
+_HEADER = np.dtype(
+    [
+        ("shapes", "<i4", (LAYERS, 3)),
+        ("lengths", "<i4", LAYERS),
+        ("affine", "<f8", (4, 4)),
+        ("voxel_axes", "<f8", (3, 3)),
+        ("boxes", "<f8", (2, 4, 4)),
+        ("blur", "<f8"),
+        ("cut", "<f8"),
+        ("volume", "<f8"),
+        ("thumbnails", "u1", (2, THUMBNAIL, THUMBNAIL, THUMBNAIL)),
+    ]
+)
+"""Of a stored sketch. Libraries hold it, so it may not change."""
+
 
 @dataclass(frozen=True)
 class Sketch:
@@ -43,48 +60,51 @@ class Sketch:
     thumbnails : (2, 8, 8, 8) uint8, the mean brightness in those boxes. Resizing a scan does not change them.
     blur : the correlation of the finest layer with itself, two voxels along its blurriest axis.
     cut : the share of the body's outline that is the edge of the scan, and not skin or a mask.
+    volume : of what the finest layer shows, in cubic millimetres.
     """
 
-    layers: tuple[np.ndarray, ...]
+    layers: Sequence[np.ndarray]
     affine: np.ndarray
     voxel_axes: np.ndarray
     boxes: np.ndarray
     thumbnails: np.ndarray
     blur: float
     cut: float
+    volume: float
 
     def affine_of(self, layer: int) -> np.ndarray:
         return self.affine @ np.linalg.matrix_power(HALVING, layer)
 
     def to_bytes(self) -> bytes:
-        """As a NumPy .npz file, compressed as a whole, which is quicker. docs/library.md names its arrays."""
-        signs = np.concatenate([layer.ravel() for layer in self.layers])
-        stream = io.BytesIO()
-        np.savez(
-            stream,
-            shapes=[layer.shape for layer in self.layers],
-            known=np.packbits(signs != 0),
-            bright=np.packbits(signs > 0),
-            affine=self.affine,
-            voxel_axes=self.voxel_axes,
-            boxes=self.boxes,
-            thumbnails=self.thumbnails,
-            blur=self.blur,
-            cut=self.cut,
-        )
-        return isal_zlib.compress(stream.getvalue(), 1)
+        """The `_HEADER`, and then each layer by itself, as most uses need only the coarse ones."""
+        packed = [isal_zlib.compress(np.packbits([layer != 0, layer > 0]).data, 1) for layer in self.layers]
+        fields = {"shapes": [layer.shape for layer in self.layers], "lengths": list(map(len, packed))} | vars(self)
+        return np.array(tuple(fields[name] for name in _HEADER.names or ()), _HEADER).tobytes() + b"".join(packed)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Sketch":
-        with np.load(io.BytesIO(isal_zlib.decompress(content))) as stored:
-            signs = np.unpackbits(stored["bright"]).view(np.int8)
-            signs += signs  # in place, which halves the time
-            signs -= np.unpackbits(stored["known"]).view(np.int8)
-            shapes = stored["shapes"]
-            parts = np.split(signs, np.cumsum(shapes.prod(axis=1)))
-            layers = tuple(part.reshape(shape) for part, shape in zip(parts, shapes, strict=False))
-            arrays = [stored[name] for name in ("affine", "voxel_axes", "boxes", "thumbnails")]
-            return cls(layers, arrays[0], arrays[1], arrays[2], arrays[3], float(stored["blur"]), float(stored["cut"]))
+        (header,) = np.frombuffer(content, _HEADER, 1).copy()
+        ends = np.cumsum([_HEADER.itemsize, *header["lengths"]])
+        layers = _PackedLayers([content[start:stop] for start, stop in pairwise(ends)], header["shapes"])
+        arrays = [header[name] for name in ("affine", "voxel_axes", "boxes", "thumbnails")]
+        numbers = [float(header[name]) for name in ("blur", "cut", "volume")]
+        return cls(layers, *arrays, *numbers)
+
+
+class _PackedLayers(Sequence[np.ndarray]):
+    """Unpacks a layer when it is asked for."""
+
+    def __init__(self, contents: list[bytes], shapes: np.ndarray) -> None:
+        self._contents, self._shapes = contents, shapes
+
+    def __len__(self) -> int:
+        return len(self._contents)
+
+    def __getitem__(self, layer: Any) -> Any:
+        bits, shape = np.frombuffer(isal_zlib.decompress(self._contents[layer]), np.uint8), self._shapes[layer]
+        known, signs = np.unpackbits(bits, count=2 * shape.prod()).view(np.int8).reshape(2, *shape)
+        signs += signs
+        return signs - known
 
 
 def sketch_of(standard: Volume, voxel_axes: np.ndarray) -> Sketch:
@@ -109,7 +129,8 @@ def sketch_of(standard: Volume, voxel_axes: np.ndarray) -> Sketch:
         _signs(_halved(within), _halved(body[half]), _halved(inner[half]) > 0.4),
     )
     affine = affine @ geometry.transform_of(np.eye(3), np.zeros(3), 4 * first)
-    return Sketch(layers, affine, voxel_axes, boxes, thumbnails, _blur_of(layers[0]), _cut_of(inner))
+    volume = np.count_nonzero(layers[0]) * float(np.linalg.norm(affine[:3, 0])) ** 3
+    return Sketch(layers, affine, voxel_axes, boxes, thumbnails, _blur_of(layers[0]), _cut_of(inner), volume)
 
 
 def has_unit_voxels(voxel_axes: np.ndarray) -> bool:

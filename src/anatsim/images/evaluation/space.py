@@ -97,7 +97,7 @@ def common_space(
         scan: fit.result()
         for scan, fit in parallel.run_tasks(parallel.threads(), scans, task, "Placing scans", progress)
     }
-    own = ScanPlacement(np.eye(4), len(first_rows(anchors[reference])))
+    own = ScanPlacement(np.eye(4), len(first_rows(anchors[reference].positions)))
     return Space(reference, list(anchors), {reference: own} | {scan: done[scan] for scan in scans})
 
 

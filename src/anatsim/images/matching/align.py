@@ -7,7 +7,7 @@ import numpy as np
 
 from anatsim import geometry
 from anatsim.images.features import BRIGHT, MIRROR, NEGATE, Features, permute_bins
-from anatsim.images.kernel import kernel
+from anatsim.images.kernel import inlined_helper, kernel
 from anatsim.images.search import mutual
 
 MAX_ROWS = 20_000
@@ -19,6 +19,7 @@ AGREEING_DEGREES = 35
 _PROPOSALS = 400  # the closest matches, each of which proposes a pose
 _SLACK, _SLACK_PER_MM = 5.0, 0.35  # how far a match may lie from a proposal: in spacings, and more with distance
 _SAME_SIZE = 1.5  # keypoints' scales are rough, so a smaller ratio than this is taken for none
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _FLIP = geometry.MIRROR_X[:3, :3].astype(np.float32)
 
 
@@ -42,13 +43,14 @@ class Matches:
 
     def distinct(self) -> "Matches":
         """One match for each keypoint, which can have several rows: the closest."""
-        first = self[np.sort(first_rows(self.a))]
-        return first[np.sort(first_rows(first.b))]
+        of_a = np.sort(first_rows(self.a.positions))
+        return self[of_a[np.sort(first_rows(self.b.positions[of_a]))]]
 
 
-def first_rows(features: Features) -> np.ndarray:
-    """The first row of each keypoint."""
-    return np.unique(np.ascontiguousarray(features.positions).view("V12").ravel(), return_index=True)[1]
+def first_rows(positions: np.ndarray) -> np.ndarray:
+    """The first row of each keypoint, from the rows' (n, 3) float32 positions."""
+    x, y, z = positions.view(np.uint32).T.astype(np.uint64)
+    return np.unique((x << 32 | y) ^ z * _SCRAMBLE, return_index=True)[1]  # one number sorts far quicker than three
 
 
 def mirror_image(features: Features) -> Features:
@@ -103,9 +105,10 @@ def agreeing_sets(matches: Matches, spacing: float) -> Iterator[Matches]:
     """
     sizes = matches.b.scales / matches.a.scales
     sizes[np.abs(np.log(sizes)) < np.log(_SAME_SIZE)] = 1
-    agree = np.zeros((min(len(matches), _PROPOSALS), len(matches)), np.float32)
+    agree = np.empty((min(len(matches), _PROPOSALS), len(matches)), np.float32)
     limits = np.array([geometry.rotation_trace(AGREEING_DEGREES), _SLACK * spacing, _SLACK_PER_MM], np.float32)
-    _agree(matches.a.positions, matches.b.positions, _turns(matches), sizes, limits, agree)
+    columns = (matches.a.positions, matches.b.positions, _turns(matches).reshape(-1, 9))
+    _agree(*(np.array(rows.T, order="C") for rows in columns), sizes, limits, agree)
     # A keypoint's several rows are not several witnesses.
     _, keypoint, rows = np.unique(matches.a.positions[:, 0], return_inverse=True, return_counts=True)
     weights = (rows[keypoint] ** -0.7).astype(np.float32)
@@ -139,19 +142,26 @@ def _turns(matches: Matches) -> np.ndarray:
 def _agree(
     a: np.ndarray, b: np.ndarray, turns: np.ndarray, sizes: np.ndarray, limits: np.ndarray, agree: np.ndarray
 ) -> None:
+    """The matches run along the last axis of each array, so that the loop over them is vectorised."""
+    least_trace, slack, slack_per_mm = limits[0], limits[1], limits[2]
     for i in range(len(agree)):
-        for j in range(len(a)):
-            trace = np.float32(0)
-            for row in range(3):
-                for column in range(3):
-                    trace += turns[i, row, column] * turns[j, row, column]
-            if trace > limits[0]:
-                miss, distance = 0.0, 0.0
-                for row in range(3):
-                    step = 0.0
-                    for column in range(3):
-                        step += sizes[i] * turns[i, row, column] * (a[j, column] - a[i, column])
-                    miss += (step - (b[j, row] - b[i, row])) ** 2
-                    distance += step**2
-                agree[i, j] = np.sqrt(miss) < limits[1] + limits[2] * np.sqrt(distance)
-        agree[i, i] = 1
+        size, line = sizes[i], agree[i]
+        x_row = turns[0, i], turns[1, i], turns[2, i]
+        y_row = turns[3, i], turns[4, i], turns[5, i]
+        z_row = turns[6, i], turns[7, i], turns[8, i]
+        start, end = (a[0, i], a[1, i], a[2, i]), (b[0, i], b[1, i], b[2, i])
+        for j in range(len(line)):
+            trace = _dot(x_row, (turns[0, j], turns[1, j], turns[2, j]))
+            trace += _dot(y_row, (turns[3, j], turns[4, j], turns[5, j]))
+            trace += _dot(z_row, (turns[6, j], turns[7, j], turns[8, j]))
+            way = size * (a[0, j] - start[0]), size * (a[1, j] - start[1]), size * (a[2, j] - start[2])
+            x, y, z = _dot(x_row, way), _dot(y_row, way), _dot(z_row, way)
+            miss = x - (b[0, j] - end[0]), y - (b[1, j] - end[1]), z - (b[2, j] - end[2])
+            is_near = np.sqrt(_dot(miss, miss)) < slack + slack_per_mm * np.sqrt(_dot(way, way))
+            line[j] = (trace > least_trace) & is_near
+        line[i] = 1
+
+
+@inlined_helper
+def _dot(a: tuple, b: tuple) -> np.float32:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

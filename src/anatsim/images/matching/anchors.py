@@ -34,9 +34,11 @@ MAX_ANCHORS, MEAN_TRIES = 24, 5
 LENGTH = 4096
 """Of an edge map, whose cells are summed at random into so many numbers."""
 
+_LIES_RIGHT = (FITS + FITS_WELL) / 2  # surely enough to be an anchor
 _WELL_POSED = 0.025  # the fit of blocks above which a stranger's pose is rarely wrong
 _FOUNDERS, _ROUNDS = 24, 2  # the scans that are averaged into a template, and how often they are laid on it anew
 _ANCHORS_OF_ONE, _TRIES_FOR_A_MEMBER = 5, 3  # limits on a template's anchors, and on the tries at its later ones
+_GAINING_SHARE = 0.25  # of the witnesses: if so many fit well by way of a new anchor, all the rest try it too
 _MAX_VOLUME_RATIO, _MAX_STRETCH = 12, 1.7  # between two scans of like anatomy
 _SECONDS = 0.02
 
@@ -124,8 +126,11 @@ class _Placing:
             return
         self._templates[anchor.founder] = anchor.template
         self._tries[anchor.founder].append(anchor.cost)
-        maps = self.maps[anchor.founder]
-        for image, found in _drawn(self._verifier, content, scan, self._trying, poses).items():
+        maps, (first, witnesses) = self.maps[anchor.founder], self._first_to_try()
+        drawn = _drawn(self._verifier, content, scan, first + witnesses, poses)
+        if sum(drawn[image].fit >= FITS_WELL for image in witnesses) >= _GAINING_SHARE * len(witnesses):
+            drawn |= _drawn(self._verifier, content, scan, [image for image in self._trying if image not in drawn], {})
+        for image, found in drawn.items():
             if found.fit > (maps[image].fit if image in maps else 0):
                 maps[image], self.best[image] = found, max(self.best[image], found.fit)
         self._trying = [image for image in self._trying if self.best[image] < FITS_WELL]
@@ -135,17 +140,27 @@ class _Placing:
         strays = [image for image in self._trying if self.best[image] < FITS and image.digest in self._unused]
         if not strays or sum(map(len, self._tries.values())) >= MAX_ANCHORS:
             return None
-        cost = len(self._trying)
+        cost = len(trying := self._first_to_try()[0])
         for founder, tries in self._tries.items():
             maps = self.maps[founder]
-            members = [image for image in maps if maps[image].fit >= FITS_WELL and image.digest in self._unused]
+            members = [image for image in maps if maps[image].fit >= _LIES_RIGHT and image.digest in self._unused]
             is_affordable = sum(tries[1:]) + cost <= _TRIES_FOR_A_MEMBER * len(members)
             if is_affordable and len(tries) < _ANCHORS_OF_ONE:
                 member = min(members, key=lambda image: maps[image].fit)
                 return _Anchor(member.digest, maps[member].pose, founder, self._templates[founder], cost), {}
         if sum(tries[0] for tries in self._tries.values()) + cost > MEAN_TRIES * len(self.best):
             return None
-        return _founded(self._verifier, strays[0], self._trying)
+        return _founded(self._verifier, strays[0], trying)
+
+    def _first_to_try(self) -> tuple[list[Image], list[Image]]:
+        """The strays, the guests, and a few of those that fit only fairly. Then as many more of those as witnesses.
+
+        These have no part in a new template, and so show whether all the rest would gain by trying it.
+        """
+        fair = [image for image in self._trying if self.best[image] >= FITS and not self._verifier.is_guest(image)]
+        later = sorted(fair, key=lambda image: image.digest)[_FOUNDERS:]
+        left_out = set(later)
+        return [image for image in self._trying if image not in left_out], later[:_FOUNDERS]
 
 
 def _founded(verifier: Verifier, image: Image, others: list[Image]) -> tuple[_Anchor, dict[Image, np.ndarray | None]]:
@@ -203,7 +218,7 @@ def _drawn(
 
 def _pose_on(packed: Packed, anchor: Packed) -> tuple[np.ndarray | None, float]:
     scans = unpacked(packed), unpacked(anchor)
-    smaller, larger = sorted(scan.layers[0].volume for scan in scans)
+    smaller, larger = sorted(scan.volume for scan in scans)
     if larger > _MAX_VOLUME_RATIO * smaller:
         return None, 0.0
     pose, fit = find_pose(*scans, 2 * _WELL_POSED)

@@ -3,6 +3,7 @@
 The correlation's sign is dropped, so tissue that is bright in one contrast and dark in the other still matches.
 """
 
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
 
@@ -15,21 +16,28 @@ from anatsim import geometry
 from anatsim.images.kernel import inlined_helper, kernel
 
 SIDE, STEP = 8, 6
+FLAT_SHARE = 0.25
+"""Of a layer's places, which are no corners."""
+
 _MIDDLE = (SIDE - 1) / 2
 _BITS = np.indices((SIDE,) * 3).reshape(3, -1)[[1, 0, 2]] - _MIDDLE  # the i, j and k of each bit of a block
 _PAD = 12  # room for a search around any block whose centre lies in the layer
 _FULL = 0.7  # the share of a block that must be known for it to be looked for; of the fullest, in a thin scan
-_FLAT_SHARE = 0.25
-_FEW_PLACES, _MAX_PLACES = 100, 3000
+_FEW_PLACES = 100
 _OVERLAPPING = 0.5  # the same, at the place where it is looked for
 
 
 class Layer:
     """One layer of a sketch, ready to give blocks and to be searched. Places are (..., 3) LPS millimetres."""
 
-    def __init__(self, signs: np.ndarray, affine: np.ndarray) -> None:
-        self.signs, self.affine, self.inverse = np.ascontiguousarray(signs), affine, np.linalg.inv(affine)
+    def __init__(self, read_signs: Callable[[], np.ndarray], affine: np.ndarray) -> None:
+        self._read_signs, self.affine, self.inverse = read_signs, affine, np.linalg.inv(affine)
         self.pitch = float(np.linalg.norm(affine[:3, 0]))
+        self._evenness = np.zeros(0)
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        return np.ascontiguousarray(self._read_signs())
 
     @cached_property
     def step(self) -> int:
@@ -44,20 +52,24 @@ class Layer:
         # Off the grid, or two scans that share a grid would agree better than two that do not.
         return geometry.apply(self.affine, voxels + random.random(voxels.shape))
 
-    @cached_property
-    def corners(self) -> np.ndarray:
-        """The `places` but for those that vary least evenly in all directions: a block on a flat edge can slide."""
-        places = self.places[:_MAX_PLACES]
-        moments = np.zeros((len(places), 3, 3), np.float32)
-        _gradient_moments(self.signs, geometry.apply(self.inverse, places).astype(np.int64), moments)
-        least, _, most = np.linalg.eigvalsh(moments).T
-        evenness = least / (most + 1)
-        return places[evenness >= np.quantile(evenness, _FLAT_SHARE)] if len(places) > _FEW_PLACES else places
+    def corners(self, count: int) -> np.ndarray:
+        """About `count` of the `places`, without those that vary least evenly: a block on a flat edge can slide."""
+        places = self.places[: round(count / (1 - FLAT_SHARE))]
+        if len(places) <= _FEW_PLACES:
+            return places
+        if len(evenness := self._evenness) < len(places):
+            moments = np.zeros((len(places), 3, 3), np.float32)
+            _gradient_moments(self.signs, geometry.apply(self.inverse, places).astype(np.int64), moments)
+            least, _, most = np.linalg.eigvalsh(moments).T
+            evenness = self._evenness = least / (most + 1)
+        evenness = evenness[: len(places)]
+        return places[evenness >= np.quantile(evenness, FLAT_SHARE)]
 
     @cached_property
-    def volume(self) -> float:
-        """Of what is known, in cubic millimetres."""
-        return np.count_nonzero(self.signs) * self.pitch**3
+    def middle(self) -> np.ndarray:
+        """Of what is known."""
+        counts = [np.count_nonzero(self.signs, axis=others) + 1e-9 for others in ((0, 1), (0, 2), (1, 2))]
+        return geometry.apply(self.affine, np.array([np.arange(len(along)) @ along / along.sum() for along in counts]))
 
     def blocks(self, places: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """(m * n, 2, 8) words: the signs, and which are known, around n places on each of m grids with these `axes`."""

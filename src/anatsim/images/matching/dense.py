@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anatsim import geometry
-from anatsim.images.matching.blocks import SIDE, STEP, Search
+from anatsim.images.matching.blocks import FLAT_SHARE, SIDE, STEP, Search
 from anatsim.images.matching.evidence import Agreement
 from anatsim.images.matching.fitting import RIGID, fit_poses, fit_smooth
 from anatsim.images.matching.scan import Scan, layer_shift, paired_layers
@@ -21,6 +21,7 @@ HYPOTHESES = ("rigid", "affine", "smooth", "supple")
 """How one person's two scans may differ. The last two bend within `_WIDTHS` voxels."""
 
 _WIDTHS = {"smooth": 11.0, "supple": 7.0}
+_SPARE = 2.25  # so many times the wanted blocks are tried, as the other scan may not show them all
 _COARSE_WIDTH = 5.0
 _COARSE_BLOCKS = 500  # they are twice as wide, so fewer cover a scan
 _SHARED_GRID_DEGREES = 1.0
@@ -84,13 +85,14 @@ def look(a: Scan, b: Scan, pose: np.ndarray, blocks: int = BLOCKS) -> tuple[Dens
     if not (layers := paired_layers(a, b, layer_shift(a, b, pose))):
         return None
     (source, target), middle = layers[:2]
-    places = source.corners[target.covers(geometry.apply(pose, source.corners))][:blocks]
+    corners = source.corners(round(_SPARE * blocks))
+    places = corners[target.covers(geometry.apply(pose, corners))][:blocks]
     if len(places) < MIN_BLOCKS:
         return None
     poses, posed = pose[None], geometry.apply(pose, places)[None]
     rigid = _without_stretch(pose, places)[None]
     # Fewer blocks lie further apart, so each must listen to neighbours further away.
-    sparseness = max(1.0, np.cbrt(min(len(source.corners), BLOCKS) / blocks))
+    sparseness = max(1.0, np.cbrt(min((1 - FLAT_SHARE) * len(source.places), BLOCKS) / blocks))
 
     few = min(len(places), _COARSE_BLOCKS)
     coarse = Search(*middle, places[:few], poses, reach=4)
@@ -121,7 +123,7 @@ def look(a: Scan, b: Scan, pose: np.ndarray, blocks: int = BLOCKS) -> tuple[Dens
         affine=affine[0].tolist(),
         blur=max(a.sketch.blur, b.sketch.blur),
         cut=max(a.sketch.cut, b.sketch.cut),
-        litres=max(source.volume, target.volume) / 1e6,
+        litres=max(a.sketch.volume, b.sketch.volume) / 1e6,
         shared_grid=bool(np.abs(turn).max(axis=0).sum() > geometry.rotation_trace(_SHARED_GRID_DEGREES)),
     )
     agreed = max(agreeing.values(), key=np.sum) > 0.25

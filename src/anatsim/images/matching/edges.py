@@ -36,7 +36,7 @@ class EdgeTemplate:
     def of(cls, scan: Scan) -> "EdgeTemplate":
         """One scan's own edges, in the box around its body."""
         layer = scan.layers[1]
-        voxels = np.argwhere(layer.signs)[:, ::-1] if layer.volume else np.zeros((1, 3))
+        voxels = np.argwhere(layer.signs)[:, ::-1] if layer.signs.any() else np.zeros((1, 3))
         low, high = np.quantile(voxels, [_OUTSKIRTS, 1 - _OUTSKIRTS], axis=0)
         sides = high - low + 1
         step = max(1.0, np.cbrt(sides.prod() / MAX_CELLS) / 2)

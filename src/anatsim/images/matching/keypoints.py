@@ -102,7 +102,7 @@ def look_alone(a: Features, b: Features, matches: Matches, spacing: float) -> Ke
     # A table, a coil or a cut can match while the body between them does not. Then look at the body alone.
     smaller, matched = (a, exact.a) if len(a) <= len(b) else (b, exact.b)
     in_core = _core(smaller, spacing)
-    expected = result.share * in_core(smaller[align.first_rows(smaller)]).sum()
+    expected = result.share * in_core(smaller[align.first_rows(smaller.positions)]).sum()
     if expected >= 6 and in_core(matched).sum() < expected / 3:
         a, b = (rows[_core(rows, spacing)(rows)] for rows in (a, b))
         return look_alone(a, b, align.match(a, b), spacing)
@@ -138,7 +138,8 @@ def _count(
     errors = matches.errors(transform) / spacing
     rings = [matches[errors < ring].distinct() for ring in RINGS]
     exact, near, far = np.diff([0, *map(len, rings)]).tolist()
-    fewer, more = sorted(max(1, len(align.first_rows(align.largest(rows, align.MAX_ROWS)))) for rows in (a, b))
+    places = (align.largest(rows, align.MAX_ROWS).positions for rows in (a, b))
+    fewer, more = sorted(max(1, len(align.first_rows(own))) for own in places)
     error = float(np.median(rings[0].errors(transform))) / spacing if exact else 0.0
     bent = _bent(bendable, spacing)
     return KeypointLook(
@@ -170,7 +171,7 @@ def _is_packed(a: Features, b: Features, exact: Matches, transform: np.ndarray, 
     """One person's matches are spread over all that both scans show. An object's are packed together."""
     from scipy.spatial import KDTree
 
-    of_a, of_b = (rows.positions[align.first_rows(rows)] for rows in (a, b))
+    of_a, of_b = (rows.positions[align.first_rows(rows.positions)] for rows in (a, b))
     in_both = of_b[KDTree(geometry.apply(transform, of_a)).query(of_b)[0] < 8 * spacing]
     matched = KDTree(exact.b.positions).query(in_both)[0] == 0
     neighbours = KDTree(in_both).query(in_both[matched], 9)[1][:, 1:]

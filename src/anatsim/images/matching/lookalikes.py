@@ -17,7 +17,7 @@ from anatsim.images.matching.anchors import edge_maps
 from anatsim.images.matching.measure import Lead
 from anatsim.images.matching.pose import standardised
 from anatsim.images.matching.verifier import ImagePair, Verifier
-from anatsim.images.sketch import Sketch
+from anatsim.images.sketch import THUMBNAIL, Sketch
 
 LIKE_EDGES = 0.12
 """The scan with the most alike edges is always a candidate, and the second above this correlation.
@@ -32,7 +32,8 @@ _SAMPLE = 256  # vectors, from which to learn what is common
 _COMMON = 3.0  # a pattern is toned down to the weight that it would have if only about so many of those had it
 _BLOCK = 2048  # vectors on each side of one product
 _PRODUCT_SECONDS, _LAYOUT_SECONDS = 0.3, 0.002
-_LAYOUT_TERMS = 6
+_COSINES = np.cos(np.pi / THUMBNAIL * np.outer(np.arange(6), np.arange(THUMBNAIL) + 0.5))  # scipy.fft is slow to import
+_COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)
 _LAYOUTS = Cache[bytes]("layouts", measurement.VERSION)
 
 
@@ -133,15 +134,12 @@ def _layouts(verifier: Verifier, images: Sequence[Image]) -> dict[Image, np.ndar
 
 
 def _layout(content: bytes | None) -> bytes:
-    from scipy import fft
-
     if content is None:
         return b""
     sketch = Sketch.from_bytes(content)
     # Reversing an axis changes only the signs of the cosine terms, and exchanging axes only their order.
     thumbnails = standardised(sketch.thumbnails.reshape(2, -1)).reshape(sketch.thumbnails.shape)
-    terms = np.abs(fft.dctn(thumbnails, axes=(1, 2, 3), norm="ortho"))
-    terms = terms[:, :_LAYOUT_TERMS, :_LAYOUT_TERMS, :_LAYOUT_TERMS]
+    terms = np.abs(np.einsum("nkji,zk,yj,xi->nzyx", thumbnails, _COSINES, _COSINES, _COSINES, optimize=True))
     i, j, k = np.indices(terms.shape[1:])
     orders = np.array([terms.transpose(0, *order) for order in permutations((1, 2, 3))])[..., (i <= j) & (j <= k)]
     return np.sqrt(np.sort(orders, axis=0)).swapaxes(0, 1).astype("<f4").tobytes()

@@ -17,7 +17,6 @@ Lead: TypeAlias = Literal["plain", "mirrored", "resized", "none"] | np.ndarray
 """Why a pair is tried: its keypoints, as they are or mirrored; its layout; nothing; or a (4, 4) pose from a to b."""
 
 _GLANCES = (150, 600)  # blocks
-_OTHER_VIEW_ROWS = 1500  # of the largest keypoints, which are the ones that outlast a change of contrast
 _MIRROR_MATCHES = 6  # fewer agreeing keypoints than this are no reason to try the mirror image
 _SURE_POSE_MATCHES = 15  # so many leave no need for other guesses in a glance
 _UNMISTAKABLE = 0.5  # a body matches its own mirror image weakly, but not at this share of its keypoints
@@ -86,7 +85,7 @@ def _controlled(found: Measurement, other_hand: Measurement) -> Measurement:
 
 def _shows_more(a: Scan, b: Scan) -> bool:
     """Blocks are taken from the scan that shows less."""
-    return bool(a.layers and b.layers) and a.layers[0].volume > b.layers[0].volume
+    return bool(a.layers and b.layers) and a.volume > b.volume
 
 
 class _Pair:
@@ -100,10 +99,8 @@ class _Pair:
 
     def matches(self, mirrored: bool, negated: bool) -> Matches:
         if (mirrored, negated) not in self._matches:
-            a, b = self.a.rows, self.b.rows
-            if negated:
-                a, b = align.negative(align.largest(a, _OTHER_VIEW_ROWS)), align.largest(b, _OTHER_VIEW_ROWS)
-            self._matches[mirrored, negated] = align.match(align.mirror_image(a) if mirrored else a, b)
+            b = self.b.largest if negated else self.b.rows
+            self._matches[mirrored, negated] = align.match(self.a.view(mirrored, negated), b)
         return self._matches[mirrored, negated]
 
     def guesses(self, mirrored: bool) -> list[np.ndarray]:
@@ -175,8 +172,7 @@ class _Pair:
 
     def _measurement(self, looked: DenseLook | None, mirrored: bool, views: list[bool]) -> Measurement:
         """With the keypoints of whichever of the `views`, negated or not, has more matches."""
-        flip, rows = _flip(mirrored), self.a.rows
-        rows = align.mirror_image(rows) if mirrored and not looked else rows
+        flip, rows = _flip(mirrored), self.a.view(mirrored and not looked, negated=False)
         results = []
         for negated in views:
             matches = self.matches(mirrored, negated)

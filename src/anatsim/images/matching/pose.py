@@ -102,8 +102,7 @@ def _mirrors(scan: Scan) -> np.ndarray:
 
 
 def _middle(scan: Scan) -> np.ndarray:
-    places = scan.layers[0].places
-    return places.mean(axis=0) if len(places) else scan.layers[0].affine[:3, 3]
+    return scan.layers[1].middle
 
 
 def _with_shifts(poses: np.ndarray, target: Layer) -> np.ndarray:

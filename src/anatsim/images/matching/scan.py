@@ -1,13 +1,16 @@
 """A scan as it is compared."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from anatsim.images.features import Features
+from anatsim.images.matching import align
 from anatsim.images.matching.blocks import Layer
 from anatsim.images.sketch import LAYERS, Sketch
+
+_LARGEST_ROWS = 1500
 
 
 class Scan:
@@ -16,13 +19,28 @@ class Scan:
     Attributes
     ----------
     layers : the sketch's, finest first; none without a sketch.
+    volume : what the sketch shows, in cubic millimetres.
     spacing : the voxel size at which the rows were extracted, in millimetres. Tolerances are multiples of it.
     """
 
     def __init__(self, rows: Features, sketch: Sketch | None, spacing: float) -> None:
         self.rows, self.sketch = rows, sketch
-        self.layers = [Layer(sketch.layers[n], sketch.affine_of(n)) for n in range(LAYERS)] if sketch else []
+        self.layers = [_layer(sketch, n) for n in range(LAYERS)] if sketch else []
+        self.volume = sketch.volume if sketch else 0.0
         self.spacing = min(spacing, self.layers[0].pitch / 2) if sketch else spacing
+        self._views: dict[tuple[bool, bool], Features] = {(False, False): rows}
+
+    def view(self, mirrored: bool, negated: bool) -> Features:
+        """The rows with left and right exchanged, or bright and dark, or both. Only the largest are negated."""
+        if (mirrored, negated) not in self._views:
+            found = align.mirror_image(self.view(False, negated)) if mirrored else align.negative(self.largest)
+            self._views[mirrored, negated] = found
+        return self._views[mirrored, negated]
+
+    @cached_property
+    def largest(self) -> Features:
+        """The rows that outlast a change of contrast."""
+        return align.largest(self.rows, _LARGEST_ROWS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,10 @@ class Packed:
 @lru_cache(8)  # pairs come sorted, so the next one mostly has a scan of the last
 def unpacked(packed: Packed) -> Scan:
     return Scan(packed.rows, None if packed.sketch is None else Sketch.from_bytes(packed.sketch), packed.spacing)
+
+
+def _layer(sketch: Sketch, number: int) -> Layer:
+    return Layer(lambda: sketch.layers[number], sketch.affine_of(number))
 
 
 def layer_shift(a: Scan, b: Scan, pose: np.ndarray) -> int:

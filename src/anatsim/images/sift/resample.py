@@ -160,7 +160,7 @@ def _check_size(extent: np.ndarray, finest: float, spacing: float) -> None:
 def _background(array: np.ndarray) -> float:
     """The commonest value on the volume's faces, or their median if none is common."""
     faces = np.concatenate([np.moveaxis(array, axis, 0)[end].ravel() for axis in range(3) for end in (0, -1)])
-    values, counts = np.unique(faces, return_counts=True)
+    values, counts = np.unique(faces.astype(np.result_type(faces.dtype, np.float32)), return_counts=True)
     common = counts.max() >= 0.05 * faces.size
     background = values[counts.argmax() if common else np.searchsorted(counts.cumsum(), faces.size / 2)]
     return float(background)
