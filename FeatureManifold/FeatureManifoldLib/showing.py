@@ -172,7 +172,8 @@ class ShowingLogic(Logic):
     def _loadPair(
         self, record: TwoScansRecord, library: Any, guest: Any = None, finding: str = ""
     ) -> Steps[TwoScansRecord]:
-        voxels = yield from pairs.readVoxels(record)
+        reading = pairs.readVoxels(record)
+        voxels = complete(reading) if pairs.isSmall(record) else (yield from reading)
         with slicer.util.RenderBlocker():
             self.nodes.remove("pair/request")  # lest, after a failure, the earlier scans' names stand for these
             self._showKeypoints(False)  # or each change to a slice view would cut them again

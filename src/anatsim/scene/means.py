@@ -142,7 +142,6 @@ def add_projection(nodes: Owned, projection: ProjectedRow) -> Any:
 
 def add_single(nodes: Owned, file: str | Path, name: str, array: str, title: str) -> Any:
     """Show one mesh file in place of the means, coloured by one of its point arrays, as the node "projection"."""
-    nodes.remove("projection")
     shape, arrays = read_with_arrays(file)
     node = _shape_node(nodes, "projection", name, flip_ras_lps(shape.points), shape.triangles, arrays)
     _show_only(nodes, "projection")
@@ -153,7 +152,6 @@ def add_single(nodes: Owned, file: str | Path, name: str, array: str, title: str
 
 def add_subject(nodes: Owned, name: str, subject: MeanAndModes) -> Any:
     """Show, in place of the means, a shape from `read_subject`, coloured by its distance from the mean of its model."""
-    nodes.remove("projection")
     (step,) = subject.modes
     arrays = {"Distance": np.linalg.norm(step, axis=1)}
     node = _shape_node(nodes, "projection", name, subject.mean + step, subject.triangles, arrays)
