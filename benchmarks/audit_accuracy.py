@@ -1,6 +1,7 @@
 """Whole audits of real scans, with default settings, neutral names, and headers turned and shifted at random.
 
-Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [copies] [strangers]. By default, all.
+Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [copies] [strangers] [FOLDER...]. By
+default, all five parts. A further folder has a subjects.csv, and its scans are audited as those of `people` are.
 """
 
 import sys
@@ -13,7 +14,7 @@ from measure import heading, row
 
 import distortions
 import numpy as np
-from known_people import described, library_of, shared_scans, synthetic, training_copy
+from known_people import described, library_of, listed, shared_scans, synthetic, training_copy
 
 from anatsim.images import audit_library, neighbour_graph
 from anatsim.images.audit.labels import Labels
@@ -121,3 +122,5 @@ if __name__ == "__main__":
         for part in (people, impostors, changes, copies, strangers):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(everything, Path(temporary))
+        for folder in filter(lambda path: (path / "subjects.csv").is_file(), map(Path, sys.argv[1:])):
+            people(described(listed(folder)), Path(tempfile.mkdtemp(dir=temporary)))
