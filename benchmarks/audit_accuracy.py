@@ -1,12 +1,12 @@
 """Whole audits of real scans, with default settings, neutral names, and headers turned and shifted at random.
 
-Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [copies] [strangers] [FOLDER...]. By
-default, all five parts. A further folder has a subjects.csv, and its scans are audited as those of `people` are.
+Usage: python benchmarks/audit_accuracy.py [people] [impostors] [changes] [pieces] [copies] [strangers] [FOLDER...].
+By default, all six parts. A further folder has a subjects.csv, and its scans are audited as those of `people` are.
 """
 
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import combinations, cycle, product
 from pathlib import Path
 
@@ -14,14 +14,17 @@ from measure import heading, row
 
 import distortions
 import numpy as np
-from known_people import described, library_of, listed, shared_scans, synthetic, training_copy
+from known_people import described, library_of, listed, piece, shared_scans, synthetic, training_copy
 
+from anatsim import parallel
 from anatsim.images import audit_library, neighbour_graph
 from anatsim.images.audit.labels import Labels
-from anatsim.images.matching import DIFFERENT, MATCHES, Verifier
+from anatsim.images.matching import DIFFERENT, MATCHES, Verifier, model
+from anatsim.images.matching.measure import measure
+from anatsim.progress import silent
 
 CHANGES = ["rotated", "halved", "thick", "gamma", "noisy", "stretched"]
-IMPOSTORS, SYNTHETIC_HEADS = 100, 5000
+IMPOSTORS, SYNTHETIC_HEADS, CUTS = 100, 5000, 8
 
 
 def audited(scans, path):
@@ -92,6 +95,25 @@ def changes(scans, scratch):
             row(change, made_to, len(found), sum(shares for _, shares in found), joined, accused)
 
 
+def pieces(scans, _):
+    """Two pieces of one person's head, from any two of their scans, on either side of a cut."""
+    heads, rng = [scan for scan in scans if scan.anatomy == "heads" and scan.path.is_file()], np.random.default_rng(0)
+    pairs = [(a, rng.choice([b for b in heads if b.person == a.person])) for a in heads * CUTS]
+    verdicts = parallel.map_threads(lambda n: _verdict_on_pieces(*pairs[n], n), range(len(pairs)), "", silent)
+    heading("verdict", "pairs of pieces of one person")
+    for verdict, count in Counter(verdicts).most_common():
+        row(verdict, count)
+
+
+def _verdict_on_pieces(a, b, seed):
+    """The cut is along the body's axes or oblique, and leaves a gap or an overlap of up to 30 mm."""
+    rng = np.random.default_rng([seed, CUTS])
+    normal = rng.normal(size=3) if rng.random() < 0.25 else np.eye(3)[rng.integers(3)]
+    offset, gap = rng.uniform(-25, 25), rng.uniform(-15, 15)
+    sides = [piece(scan, sign * normal, sign * offset + gap, rng) for scan, sign in ((a, 1), (b, -1))]
+    return model.judge(measure(*sides), 2).verdict
+
+
 def copies(scans, scratch):
     """Among all heads, one scan of each person has a copy that was made for training, each kind in turn."""
     heads = [scan for scan in scans if scan.anatomy == "heads" and scan.path.is_file()]
@@ -119,7 +141,7 @@ def strangers(_, scratch):
 if __name__ == "__main__":
     everything = described(shared_scans())
     with tempfile.TemporaryDirectory() as temporary:
-        for part in (people, impostors, changes, copies, strangers):
+        for part in (people, impostors, changes, pieces, copies, strangers):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(everything, Path(temporary))
         for folder in filter(lambda path: (path / "subjects.csv").is_file(), map(Path, sys.argv[1:])):

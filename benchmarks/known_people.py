@@ -11,7 +11,8 @@ from measure import DATA
 import distortions
 import numpy as np
 import SimpleITK as sitk
-from scan_builders import to_image, to_volume
+from scan_builders import scan_of, to_image, to_volume
+from scipy import ndimage
 
 from anatsim import parallel
 from anatsim.images import Features, Library, phantoms, read_image
@@ -76,6 +77,18 @@ def _describe(scan, change):
         volume = to_volume(getattr(distortions, change)(image, rng))
     features, sketch = features_and_sketch(distortions.reposed(volume, rng), 1.0, threads=1)
     return replace(scan, features=features, sketch=sketch)
+
+
+def piece(scan, normal, offset, rng):
+    """What lies beyond a plane, `offset` millimetres from a scan's centre of mass. Half of the pieces are padded."""
+    image = sitk.DICOMOrient(sitk.Cast(to_image(read_image(scan.path)), sitk.sitkFloat32), "RAS")
+    array, steps = sitk.GetArrayViewFromImage(image), normal / np.linalg.norm(normal) * image.GetSpacing()[::-1]
+    axes = zip(np.indices(array.shape, sparse=True), ndimage.center_of_mass(array), steps, strict=True)
+    kept = sum((index - middle) * step for index, middle, step in axes) > offset
+    (box,) = ndimage.find_objects(kept.view(np.uint8))
+    volume = to_volume(image[box[::-1]])
+    volume = replace(volume, array=np.pad(volume.array * kept[box], rng.choice([0, 6])))
+    return scan_of(distortions.reposed(volume, rng))
 
 
 def training_copy(scan, change, keep_header):

@@ -106,6 +106,9 @@ class ReviewSection:
         name, findings = self._logic.shownFinding(), self._record["findings"] if self._record else []
         for row in (row for row, one in enumerate(findings) if one["finding"] == name):
             self.view.choose(row)
+            if self.view.current != row:  # the filter hides it
+                self._ui.findingsFilter.text = ""
+                self.view.choose(row)
 
     def _show(self, row: int) -> None:
         assert self._record is not None

@@ -1,6 +1,5 @@
 """Everything that the panel does. Calls marked @job block, or with `wait=False` return a Job."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -36,7 +35,6 @@ T = TypeVar("T")
 
 SUBJECT_PLOTS = ("subjects", "sizes")
 
-_SHOWN = "ShapeSimilarity.Shown"
 _COMPARISON_TABLES = {
     "pairs": shape_tables.pairs_table,
     "tests": shape_tables.tests_table,
@@ -141,11 +139,6 @@ class ShapeSimilarityLogic(MeshingLogic):
             upgrade_comparison(record)
         return record
 
-    def shown(self) -> Record:
-        """What the views show of the comparison: `pair`, `colouring`, `scores`, `subject`, `plot` and its `model`."""
-        defaults = {"pair": 0, "colouring": "MeanDistance", "scores": [], "plot": "noise", "model": 0, "subject": None}
-        return defaults | json.loads(self.getParameterNode().parameterNode.GetAttribute(_SHOWN) or "{}")
-
     def showPair(self, pair: int = 0, colouring: str = "MeanDistance") -> None:
         """Colour the means of a pair, by its row, by "MeanDistance", "Significance", "VarianceDifference" or "None"."""
         if colouring not in means.COLOURINGS:
@@ -213,7 +206,7 @@ class ShapeSimilarityLogic(MeshingLogic):
                 raise InputError(_("There is no plot named {kind!r}.").format(kind=kind))
         node = chart_node(self.nodes, "plot", chart, pixel_ratio=pixel_ratio())
         self.nodes.gather(RESULTS_FOLDER)
-        self._remember(plot=kind, model=model)
+        self._remember(plot=kind, model=model, table="")
         views.showChart(node, selectable=kind in SUBJECT_PLOTS)
         return node
 
@@ -235,10 +228,13 @@ class ShapeSimilarityLogic(MeshingLogic):
                 raise InputError(_("There is no table named {kind!r}.").format(kind=kind))
         node = table_node(self.nodes, "table", kind.capitalize(), shape_tables.headed(table))
         self.nodes.gather(RESULTS_FOLDER)
+        self._remember(table=kind)
         views.showTable(node)
         return node
 
     def redraw(self) -> None:
+        if not self.busy:
+            self._spareNodes()
         shown = self.shown()
         if self.nodes.find("plot"):
             self.showPlot(shown["plot"], shown["model"])
@@ -287,8 +283,7 @@ class ShapeSimilarityLogic(MeshingLogic):
         record["warnings"] += warnings
         record |= {"folder": str(folder), "arguments": [*entries, *words]}
         models = yield from in_thread(_("Drawing"), means.read_means, record)
-        spare = Owned(slicer.mrmlScene, f"{self.moduleName}Spare")
-        spare.remove()  # a scene may have been saved in the middle of this
+        spare = self._spareNodes()
         try:  # Each node takes long in a full scene, so the new ones are made beside the old, and then swapped in.
             yield from gradually(_("Drawing"), means.add_means(spare, record, models))
             means.hide(self.nodes)
@@ -300,6 +295,7 @@ class ShapeSimilarityLogic(MeshingLogic):
             self.showPair()
             self._frameMeans()
             views.hide(inputs.loadedNodes(entries))
+            self.getParameterNode().parameterNode.Modified()  # the panel must not offer the old pairs meanwhile
             for done, role in enumerate(old := list(spare.all())):
                 with suppress(Cancelled):  # it is too late for that
                     yield Stage(_("Clearing up"), done, len(old))
@@ -307,6 +303,12 @@ class ShapeSimilarityLogic(MeshingLogic):
         finally:
             spare.remove()
         return record
+
+    def _spareNodes(self) -> Owned:
+        """An owner of nodes that are not on show. It is emptied, as a scene may have been saved while it had some."""
+        spare = Owned(slicer.mrmlScene, f"{self.moduleName}Spare")
+        spare.remove()
+        return spare
 
     def _showsProjection(self) -> bool:
         node = self.nodes.find("projection")
@@ -319,12 +321,6 @@ class ShapeSimilarityLogic(MeshingLogic):
     def _frame(self, nodes: list[Any]) -> None:
         self.nodes.gather(RESULTS_FOLDER)
         views.frame(nodes, *means.viewpoint(nodes[0]))
-
-    def _remember(self, quiet: bool = False, **choices: Any) -> None:
-        node = self.getParameterNode().parameterNode
-        node.SetDisableModifiedEvent(quiet)
-        node.SetAttribute(_SHOWN, json.dumps(self.shown() | choices))
-        node.SetDisableModifiedEvent(False)
 
     def _comparison(self) -> CompareRecord:
         return cast(CompareRecord, self._needed("comparison"))

@@ -1,5 +1,6 @@
 """The part of the Logic that makes models from segmentations and raw meshes, and shows how they fit."""
 
+import json
 import re
 import tempfile
 from collections.abc import Sequence
@@ -25,6 +26,9 @@ from ShapeSimilarityLib import inputs, views
 MODEL_CLASSES = ("vtkMRMLModelNode",)
 RESULTS_FOLDER = "Shape Similarity results"
 _RESULT = "results/meshes"
+_SHOWN = "ShapeSimilarity.Shown"
+_SHOWN_AT_FIRST = {"pair": 0, "colouring": "MeanDistance", "scores": [], "subject": None, "plot": "noise", "model": 0}
+_SHOWN_AT_FIRST |= {"table": "", "fit": None, "measure": "Miss"}
 
 
 def measureTitles() -> dict[str, str]:
@@ -118,7 +122,18 @@ class MeshingLogic(Logic):
             node.GetDisplayNode().SetScalarRange(0, 1)
         self.nodes.gather(RESULTS_FOLDER)
         views.frame([node], *means.viewpoint(node))
+        self._remember(subject=None, table="fits", fit=f"{method}/{subject}", measure=measure)
         return node
+
+    def shown(self) -> dict[str, Any]:
+        """The latest choices of what the views show: the keys of `_SHOWN_AT_FIRST`."""
+        return _SHOWN_AT_FIRST | json.loads(self.getParameterNode().parameterNode.GetAttribute(_SHOWN) or "{}")
+
+    def _remember(self, quiet: bool = False, **choices: Any) -> None:
+        node = self.getParameterNode().parameterNode
+        node.SetDisableModifiedEvent(quiet)
+        node.SetAttribute(_SHOWN, json.dumps(self.shown() | choices))
+        node.SetDisableModifiedEvent(False)
 
     def _replaceModels(self, old: list[str], new: list[str]) -> None:
         raise NotImplementedError

@@ -24,7 +24,6 @@ class MeshingSection:
     def __init__(self, panel: Any, comparisonOptions: Callable[[], dict[str, Any]]) -> None:
         self._panel, self._comparisonOptions = panel, comparisonOptions
         ui = panel.ui
-        setChoices(ui.measureBox, [(title, name) for name, title in measureTitles().items()])
         ui.sourceBox.connect("activated(int)", lambda _row: self.refresh())
         for box in (ui.fitBox, ui.measureBox):
             box.connect("activated(int)", lambda _row: panel.attempt(self._showFit))
@@ -47,7 +46,9 @@ class MeshingSection:
         ui.sampleSegmentsButton.visible = not count and not parameters.labelMaps
         ui.pointsBox.enabled = ui.unionBox.enabled = not parameters.template.strip()
         fitted = logic.fittedMeshes()[:_MOST_LISTED]
-        setChoices(ui.fitBox, [(f"{subject}, {method}", f"{method}/{subject}") for subject, method in fitted])
+        fits, shown = [(f"{subject}, {method}", f"{method}/{subject}") for subject, method in fitted], logic.shown()
+        setChoices(ui.fitBox, fits, shown["fit"])
+        setChoices(ui.measureBox, [(title, name) for name, title in measureTitles().items()], shown["measure"])
         ui.fitsSection.visible, ui.fitRow.visible = bool(record), bool(fitted)
         set_text(ui.meshesResultLabel, _summary(record) if record else [])
         set_text(ui.meshesWarningsLabel, record.get("warnings", ()))

@@ -141,7 +141,7 @@ class Results:
         ]
         setChoices(ui.colourBox, list(zip(colourings, means.COLOURINGS, strict=True)), shown["colouring"])
         setChoices(ui.plotBox, plots, shown["plot"])
-        setChoices(ui.tableBox, tables)
+        setChoices(ui.tableBox, tables, shown["table"])
         setChoices(
             ui.plotModelBox, [(own["name"], n) for n, own in enumerate(record.get("models", ()))], shown["model"]
         )
@@ -212,7 +212,6 @@ class Results:
         self._attempt(lambda: self.logic.showSubject(row, wait=False))
 
     def _showPlot(self) -> None:
-        self.ui.tableBox.currentIndex = 0
         self.logic.showPlot(self.ui.plotBox.currentData, self.ui.plotModelBox.currentIndex)
 
     def _showTable(self) -> None:

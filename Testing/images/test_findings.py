@@ -243,3 +243,13 @@ def test_whatever_is_claimed_strangers_stay_apart_and_the_corrections_leave_none
         for leak in found.result.leaks
     )
     assert "several-people" not in [case.kind for case in audit_of(claimed | found.corrections).result.conflicts]
+
+
+def test_two_people_of_whom_some_scans_are_alike_are_not_said_to_differ(tmp_path, monkeypatch):
+    scripted = {("T1", "FLAIR"): "same-person", ("FLAIR", "warped"): "different"}
+    monkeypatch.setitem(globals(), "verdict", lambda a, b: scripted.get((a.label, b.label), "unknown"))
+    archive = Archive(tmp_path / "library", "T1: A", "FLAIR: A", "warped: A")
+    assert [case.kind for case in archive.result.conflicts] == ["several-people"]
+    scripted["T1", "warped"] = "alike"
+    result = archive.audit().result
+    assert (result.conflicts, [case.kind for case in result.undecided]) == ([], ["not-comparable"])

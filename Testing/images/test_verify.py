@@ -4,6 +4,7 @@ from functools import cache
 import distortions
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scan_builders import head, random_features, rescan, scan_of, to_image
@@ -213,6 +214,14 @@ def test_a_glance_does_not_take_a_copy_of_half_the_size_for_a_stranger(data):
 def test_keypoints_alone_refute_real_strangers_but_not_a_breathing_liver(real):
     assert verify(real("1005_SS").rows, real("1001_SS").rows).verdict == "different"
     assert verify(real("dataset19_exhMaster").rows, real("dataset19_cyc_1_9").rows).verdict in ("alike", "unknown")
+
+
+@pytest.mark.parametrize(("number", "axis"), [(1001, 0), (1005, 0), (1001, 1), (1005, 1), (1107, 1), (1107, 2)])
+def test_opposite_halves_of_one_real_brain_accuse_nobody(image, number, axis):
+    whole = sitk.DICOMOrient(image(number), "RAS")
+    middle, before = round(ndimage.center_of_mass(sitk.GetArrayViewFromImage(whole))[2 - axis]), (slice(None),) * axis
+    halves = [scan_of(whole[(*before, part)]) for part in (slice(0, middle), slice(middle, None))]
+    assert verify(*halves).verdict == "unknown"
 
 
 def test_a_thick_projection_accuses_nobody(data):

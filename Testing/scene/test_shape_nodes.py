@@ -173,6 +173,7 @@ def test_a_segmentation_is_saved_with_its_names_where_it_is_displayed(scene, tmp
     (ball,) = saved.segments
     middle = (np.add(ball.mask.start, ball.mask.stop) - 1) / 2
     assert ball.name == "ball"
+    assert min(ball.mask.start) > 0 and np.all(np.less(ball.mask.stop, saved.size))
     np.testing.assert_allclose(saved.to_world @ [*middle, 1], [-31, -2, 3, 1], atol=0.2)
     assert ball.mask.count * abs(np.linalg.det(saved.to_world)) == pytest.approx(4000 / 3 * np.pi, rel=0.05)
     assert not node.GetSegmentation().ContainsRepresentation("Binary labelmap")

@@ -137,6 +137,7 @@ class ManifoldWindow(user.WindowCase):
         # The sample's library keeps the marks of other tests.
         first_open = next(one for one in self.logic.result()["findings"] if one["review"] == "open")
         self.assertEqual(self.shown(), first_open["shown"])
+        self.ui.findingsFilter.text = "no such finding"
         for finding in self.logic.result()["findings"][:-3:-1]:
             type(self.logic)().showFinding(finding)
             self.assertEqual((self.panel.review.current, self.shown()), (finding, finding["shown"]))

@@ -11,7 +11,7 @@ from ShapeSimilarityLib import inputs
 from window import user
 
 from anatsim import Cancelled
-from anatsim.host.inspection import press
+from anatsim.host.inspection import click, is_in_sight, press
 from anatsim.host.widgets import panel_scroller
 from anatsim.scene import segmentations, shapes
 from anatsim.shape import save_population
@@ -117,11 +117,24 @@ class ShapeWindow(user.WindowCase):
         ui = self.ui
         self.choose_in_data_module(self.logic.makeSampleSegmentations(4), "Make shape models")
         self.panel.parameters.points = 200
-        self.push(ui.makeButton)
+        click(ui.makeButton)
+        user.pause(1)
+        self.assertNotEqual(is_in_sight(self.panel.progress.cancel_button), self.panel.statusProgress.widget.visible)
+        slicer.util.selectModule("Data")
+        user.pause()
+        self.assertTrue(self.panel.statusProgress.widget.visible)
+        self.picture("status-bar")
+        self.open()
+        self.settle()
+        self.assertFalse(self.panel.statusProgress.widget.visible)
         self.assertEqual(len(self.panel.results.pairs.table.rows), 3)
         self.check_looks(*self.answer())
         self.push(ui.showFitButton, scroll=True)
         self.assertEqual(user.loose_items(), ["synthetic-segmentations", "Shape Similarity results"])
+        self.logic.showSubject(1)
+        self.logic.showFit(*self.logic.fittedMeshes()[2], measure="Stretch")
+        self.assertEqual((ui.fitBox.currentIndex, ui.measureBox.currentData), (2, "Stretch"))
+        self.assertEqual((ui.tableBox.currentData, ui.shownSubjectLabel.text), ("fits", ""))
 
     def test_a_cancel_while_drawing_keeps_the_earlier_means(self):
         folders = write_populations(synthetic_populations(8, 200), self.folder)
@@ -135,7 +148,11 @@ class ShapeWindow(user.WindowCase):
         self.assertEqual((self.logic.result(), self.logic.nodes.all()), (record, nodes))
         self.assertEqual(user.offered("vtkMRMLModelNode"), models)
         self.assertTrue(nodes["means/0/shape"].GetDisplayVisibility())
-        self.logic.compare(*folders, permutations=9)
+        job = self.logic.compare(*folders, permutations=9, wait=False)
+        while job.running and job.stage.name != "Clearing up":
+            slicer.app.processEvents()
+        self.assertEqual((job.running, len(self.panel.results.pairs.table.rows)), (True, 3))
+        job.wait()
         self.assertEqual(len(user.offered("vtkMRMLModelNode")), len(models) + 1)
         self.assertEqual(user.loose_items(), ["Shape Similarity results"])
 

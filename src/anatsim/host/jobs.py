@@ -5,6 +5,7 @@ application breathe. Yielding the same Stage again waits a moment. Failures and 
 so `with` and `finally` clear up as usual.
 """
 
+import logging
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
@@ -74,6 +75,7 @@ class Job:
         self.error: Exception | None = None
         self.process: Process | None = None
         self._steps = steps
+        self._is_of_panel = bool(labels)
         self._option_names = labels or options.KEYWORDS
         self._on_change = on_change
         self._timer = qt.QTimer()
@@ -124,7 +126,8 @@ class Job:
                 if isinstance(step, Stage):
                     self.stage = step
                 else:
-                    self.process = Process(step)
+                    # A panel shows the warnings itself, and Slicer's log would raise its sign for errors.
+                    self.process = Process(step, logging.INFO if self._is_of_panel else logging.WARNING)
         except StopIteration as end:
             self.result = end.value
             self._end()

@@ -25,6 +25,7 @@ A script calls `ExampleLogic().compare(a, b)`, which blocks, and returns the rec
 import functools
 import json
 import sys
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -38,6 +39,7 @@ from slicer.util import VTKObservationMixin
 from anatsim.errors import Cancelled, InputError
 from anatsim.host import interpreters, packages
 from anatsim.host.flags import flags
+from anatsim.host.inspection import is_in_sight
 from anatsim.host.jobs import Job, Steps
 from anatsim.host.labels import WrappedLabels
 from anatsim.host.layouts import Layouts
@@ -48,6 +50,7 @@ from anatsim.scene.owned import Owned
 HOMEPAGE = "https://github.com/AnatomicalSimilarity/SlicerAnatomicalSimilarity"
 CONTRIBUTORS = ["AnatomicalSimilarity developers"]
 _LAYOUT_MILLISECONDS = 50
+_LONG_SECONDS = 0.5
 
 
 def job(method: Callable[..., Steps[Any]]) -> Callable[..., Any]:
@@ -165,8 +168,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """Loads Resources/UI/<module>.ui as `ui`, and keeps it bound to `parameters` while the module is shown.
 
     The .ui file has an empty QWidget `progressArea`, for the progress row, which takes the place of its `runArea`
-    during a job; and a QLabel `outcomeLabel`, which says if the latest job did not finish. Every label is made plain
-    text, as names come from users' files.
+    during a job; and a QLabel `outcomeLabel`, which says if the latest job did not finish. While the row is out of
+    sight, the status bar has another. Every label is made plain text, as names come from users' files.
     """
 
     logicClass: Callable[[], Any]
@@ -195,6 +198,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         area = qt.QVBoxLayout(self.ui.progressArea)
         area.setContentsMargins(0, 0, 0, 0)
         area.addWidget(self.progress.widget)
+        self.statusProgress = ProgressRow()
+        self.statusProgress.label.wordWrap = False
+        if window := slicer.util.mainWindow():
+            window.statusBar().insertPermanentWidget(0, self.statusProgress.widget)
+            self.statusProgress.widget.hide()
 
         self.labels = WrappedLabels(root)
         self.ui.outcomeLabel.hide()
@@ -203,7 +211,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic.servesPanel = True
         self.logic.onJobChanged = self._onJobChanged
         self.logic.optionLabels = self.optionLabels()
-        self._wasBusy = False
+        self._wasBusy, self._busySince = False, 0.0
         self._resultAtOutcome: Any = None
         self.layouts.missed = bool(self.logic.result())  # from before this panel was made
         scene = slicer.mrmlScene
@@ -272,6 +280,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def cleanup(self) -> None:
         self.logic.onJobChanged = lambda job: None  # the widgets are about to go
         self.logic.cancel()
+        self.statusProgress.widget.deleteLater()
         self._entered = False
         self._bind(None)
         self.removeObservers()
@@ -335,9 +344,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _onJobChanged(self, changed: Job) -> None:
         self.progress.show(changed)
+        if slicer.util.mainWindow():
+            isLong = self._wasBusy and time.monotonic() - self._busySince > _LONG_SECONDS
+            self.statusProgress.show(changed, isLong and not is_in_sight(self.progress.cancel_button))
         if changed.running == self._wasBusy:
             return
-        self._wasBusy = changed.running
+        self._wasBusy, self._busySince = changed.running, time.monotonic()
         self.layouts.unattended = changed.running and not changed.blocking
         self.ui.runArea.visible = not changed.running
         self._resultAtOutcome = self.logic.result() or None

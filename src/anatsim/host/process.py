@@ -59,9 +59,13 @@ class Program:
 
 
 class Process:
-    """A running Program. Call `poll` from the event loop until it returns True, and then `finish`."""
+    """A running Program. Call `poll` from the event loop until it returns True, and then `finish`.
 
-    def __init__(self, program: Program) -> None:
+    Its warnings are logged at `warning_level`.
+    """
+
+    def __init__(self, program: Program, warning_level: int = logging.WARNING) -> None:
+        self._warning_level = warning_level
         self.stage: Stage | None = None
         self._cooperative = program.cooperative
         self._may_rest = program.repeatable
@@ -153,6 +157,6 @@ class Process:
             case {"error": error}:
                 self._error = error
             case {"warning": warning}:
-                logging.warning(warning)
+                logging.log(self._warning_level, warning)
             case _ if line:
                 self._log.append(line)

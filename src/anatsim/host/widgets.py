@@ -47,13 +47,13 @@ class ProgressRow:
         self._job: Job | None = None
         self._first, self._first_time = Stage(""), 0.0
 
-    def show(self, job: Job) -> None:
+    def show(self, job: Job, wanted: bool = True) -> None:
         stage = job.stage
         # The rate is measured from the first finished step, as starting up says nothing about it.
         if job is not self._job or stage.name != self._first.name or not 0 < self._first.done <= stage.done:
             self._first, self._first_time = stage, time.monotonic()
         self._job = job
-        self.widget.visible = job.running
+        self.widget.visible = job.running and wanted
         self.cancel_button.enabled = not job.cancelling
         self.bar.setRange(0, stage.total)
         self.bar.value = stage.done

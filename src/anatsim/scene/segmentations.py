@@ -38,7 +38,11 @@ def has_only_surfaces(node: Any) -> bool:
 
 def write_segmentation(copy: Any, path: Path) -> None:
     """Turn a `placed_copy` into a label map, and write it as a .seg.nrrd file."""
+    segments = copy.GetSegmentation()
     copy.CreateBinaryLabelmapRepresentation()
+    if segments.GetSourceRepresentationName() == SURFACE:  # it has no field of view, whose edge could have cut it
+        grid = segments.DetermineCommonLabelmapGeometry(segments.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_PADDED, None)
+        segments.SetConversionParameter(_GRID, grid)
     copy.SetSourceRepresentationToBinaryLabelmap()
     storage = copy.GetScene().AddNode(copy.CreateDefaultStorageNode())
     storage.UnRegister(None)  # it was made with a reference that is the caller's to give up

@@ -48,7 +48,7 @@ class Links:
     relatives
         Matches between declared relatives, which are not among `pairs`.
     alike, different
-        The pairs that have those verdicts.
+        The pairs that have those verdicts. Two people of whom some scans are alike are not taken to differ.
     confirmed
         The marks by which the user has joined scans that do not match.
     copies
@@ -124,7 +124,10 @@ def find_links(
             confirmed.append(Mark(mark.name, mark.kind, ids, mark.review))
     proven = numbering(matched, [*matched.items(), *((mark.images[0], i) for mark in confirmed for i in mark.images)])
     pairs.sort(key=lambda pair: (pair.a, pair.b))
-    alike, different = files.with_verdict([ALIKE]), files.with_verdict([DIFFERENT])
+    alike = files.with_verdict([ALIKE])
+    # A scan that was warped to a template is still alike to its original, but can differ from another contrast.
+    in_doubt = {frozenset(map(proven.get, link)) for link in alike}
+    different = [link for link in files.with_verdict([DIFFERENT]) if frozenset(map(proven.get, link)) not in in_doubt]
     return Links(pairs, relatives, alike, different, confirmed, copies, matched, proven, _reduced(copies, files.by_id))
 
 

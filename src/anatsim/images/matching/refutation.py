@@ -1,10 +1,23 @@
 """What it takes to call two scans that do not match different people. A failure to match is not enough."""
 
-from anatsim.images.matching.dense import steadied
+import numpy as np
+
+from anatsim import geometry
+from anatsim.images.matching.dense import DenseLook, steadied
 from anatsim.images.matching.measurement import Measurement
 
-SAME_ANATOMY = 0.045
-"""The share of the middle layer's blocks that agree in a right pose. A wrong pose, or another body part, has fewer."""
+SAME_ANATOMY, SAME_PLACES = 0.045, 0.02
+"""The share of the middle layer's blocks that agree in a right pose: once bent, and rigidly."""
+
+LUCKY_BLOCKS = 12
+"""A bending can make about so many more agree in any pose, which matters in a small piece."""
+
+STRETCH, STRETCH_FOR_SHARE = 1.1, 3.0
+"""A right pose stretches by less than this, and so much more for the share of those blocks that agree rigidly. Two
+heads can differ by a third in size, but then agree well. One part of a head fits another only when it is forced."""
+
+EITHER_HAND = 0.6
+"""Whole heads fit about as well mirrored. Two scans that fit by less than this share of that show opposite sides."""
 
 MIN_BLOCKS = 30
 
@@ -37,7 +50,17 @@ def refutes(found: Measurement) -> bool:
     return (
         is_head_like
         and is_detailed
-        and look.coarse_smooth > SAME_ANATOMY
+        and _is_one_anatomy(look, control)
         and look.coarse_rigid < OTHER_SHAPE * look.coarse_smooth
         and fine_gain < MIRROR_SLACK + MIRROR_SLOPE * max(coarse_gain, 0)
+    )
+
+
+def _is_one_anatomy(look: DenseLook, control: DenseLook | None) -> bool:
+    """Any two parts of a body can be bent until some blocks agree, so that alone does not show a right pose."""
+    return (
+        look.coarse_smooth > SAME_ANATOMY + LUCKY_BLOCKS / look.blocks
+        and look.coarse_smooth > EITHER_HAND * (control.coarse_smooth if control else 0)
+        and look.coarse_rigid > SAME_PLACES
+        and geometry.stretch(np.array(look.affine)) < STRETCH + STRETCH_FOR_SHARE * look.coarse_rigid
     )
