@@ -107,7 +107,7 @@ def pieces(scans, _):
 
 def _verdict_on_pieces(a, b, seed):
     """The cut is along the body's axes or oblique, and leaves a gap or an overlap of up to 30 mm."""
-    rng = np.random.default_rng([seed, CUTS])
+    rng = np.random.default_rng([seed, 1])
     normal = rng.normal(size=3) if rng.random() < 0.25 else np.eye(3)[rng.integers(3)]
     offset, gap = rng.uniform(-25, 25), rng.uniform(-15, 15)
     sides = [piece(scan, sign * normal, sign * offset + gap, rng) for scan, sign in ((a, 1), (b, -1))]

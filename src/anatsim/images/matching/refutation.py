@@ -24,6 +24,9 @@ MIN_BLOCKS = 30
 MAX_CUT, MAX_LITRES = 0.35, 6.0
 """A head is small, and lies whole in its scan. A trunk, or a slab of one, has organs that can move past recognition."""
 
+FEW_BLOCKS, MAX_CUT_OF_FEW = 200, 0.05
+"""Less than an adult's brain must not be cut at all: a piece of one lobe passes for a stranger's piece of another."""
+
 MAX_BLUR = 0.4
 """Heads in 5 mm slices are sharper than this. Thick projections and PET lack the detail that tells."""
 
@@ -45,7 +48,7 @@ def refutes(found: Measurement) -> bool:
         return found.keypoints.bendable >= MIN_KEYPOINTS and found.keypoints.bent < MAX_BENT * found.keypoints.bendable
     fine_gain = steadied(look.shares["supple"]) - steadied(control.shares["supple"] if control else 0)
     coarse_gain = steadied(look.coarse_smooth) - steadied(control.coarse_smooth if control else 0)
-    is_head_like = look.cut < MAX_CUT and look.litres < MAX_LITRES
+    is_head_like = look.cut < (MAX_CUT_OF_FEW if look.blocks < FEW_BLOCKS else MAX_CUT) and look.litres < MAX_LITRES
     is_detailed = look.blocks >= MIN_BLOCKS and look.blur < MAX_BLUR and not look.is_coarse
     return (
         is_head_like
