@@ -123,7 +123,6 @@ class ShapeWindow(user.WindowCase):
         slicer.util.selectModule("Data")
         user.pause()
         self.assertTrue(self.panel.statusProgress.widget.visible)
-        self.picture("status-bar")
         self.open()
         self.settle()
         self.assertFalse(self.panel.statusProgress.widget.visible)
