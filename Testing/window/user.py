@@ -26,8 +26,8 @@ for visible in (True, False):
 
 
 def pause(seconds=0.2):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    """At least so long. A layout needs several turns of the event loop to settle, however busy the machine is."""
+    for _ in range(round(seconds / 0.01)):
         slicer.app.processEvents()
         time.sleep(0.01)
 

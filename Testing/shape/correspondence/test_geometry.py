@@ -142,3 +142,10 @@ def test_the_shared_cut_of_each_end_lies_just_within_the_shortest():
     up = np.array([0.0, 0, 1])
     cuts = [Cut(0, height * up, np.sign(height) * up, 10) for height in (30, -50, 20, -40, 25)]
     assert [cut.centre[2] for cut in shared_cuts(cuts)] == pytest.approx([19, -39])
+
+
+@pytest.mark.parametrize(("radius", "cuts"), [(20, 1), (60, 0)])
+def test_the_flat_tip_of_a_peg_is_a_cut_only_if_it_is_a_fair_share_of_the_structure(radius, cuts):
+    x, y, z = np.ogrid[-64:64, -64:64, -64:80]
+    peg = (np.hypot(x, y) < 6.5) & (z > 0) & (z < radius + 14)
+    assert len(open_ends(0, surface_of(peg | (x * x + y * y + z * z < radius**2)), 1.0, [])) == cuts

@@ -18,6 +18,8 @@ BORDER_SHARE = 0.02
 """A structure is cut by the image's border if this share of its area lies there. Less is only a touch."""
 LEAST_RADIUS, LEAST_LABEL_RADIUS = 4, 7
 """Of a cut, in voxels. A label needs more, for one that was drawn slice by slice ends flat at its last slice."""
+LEAST_FLAT_SHARE = 0.004
+"""Of the area, for a flat face. In fine voxels, the tip of a vertebra's process is flat and abrupt too."""
 ABRUPT = 0.6
 """A cut has at least this share of the area of the section half its radius further in. A rounded end has less."""
 ALIKE = 0.6
@@ -107,7 +109,8 @@ def _flat_faces(part: int, surface: Surface, voxel: float) -> Iterator[Cut]:
     faces = (planes[:, :3] @ points.T > -0.6 * voxel - planes[:, 3:]) & (planes[:, :3] @ normals.T > 0.9)
     radii = np.sqrt(np.count_nonzero(faces, axis=1) / _SAMPLES * surface.areas.sum() / np.pi)
     taken = np.zeros(_SAMPLES, bool)
-    for index in np.argsort(-radii, kind="stable")[: np.count_nonzero(radii > LEAST_RADIUS * voxel)]:
+    least = max(LEAST_RADIUS * voxel, np.sqrt(LEAST_FLAT_SHARE * surface.areas.sum() / np.pi))
+    for index in np.argsort(-radii, kind="stable")[: np.count_nonzero(radii > least)]:
         if np.count_nonzero(taken & (face := faces[index])) < np.count_nonzero(face) / 4:
             taken |= face
             yield Cut(part, points[face].mean(axis=0), unit(normals[face].sum(axis=0)), float(radii[index]))
