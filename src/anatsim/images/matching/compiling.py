@@ -16,8 +16,10 @@ def warm_up() -> None:
     flags, descriptors = np.zeros(1, np.uint8), np.zeros((1, DESCRIPTOR_LENGTH), np.uint8)
     rows = Features(ones, ones[:, 0], np.eye(3, dtype=np.float32)[None], ones, flags, descriptors)
     align.consensus(align.Matches(rows, rows, np.zeros(1))[np.array([0])], 1.0)
-    sketch = Sketch((np.ones((8, 8, 8), np.int8),) * LAYERS, np.eye(4), np.eye(3), np.zeros(0), np.zeros(0), 0, 0, 0)
+    layers = (np.ones((32, 32, 32), np.int8),) * LAYERS  # a smaller one has too few places to choose corners from
+    sketch = Sketch(layers, np.eye(4), np.eye(3), np.zeros(0), np.zeros(0), 0, 0, 0)
     scan = Scan(rows, sketch, 1.0)
     layer = scan.layers[0]
-    Search(layer, layer, layer.places, np.eye(4)[None], reach=1).best(layer.places[None], pull=0)
+    corners = layer.corners(len(layer.places))
+    Search(layer, layer, corners, np.eye(4)[None], reach=1).best(corners[None], pull=0)
     EdgeTemplate.of(scan)

@@ -70,7 +70,7 @@ def vote_outside(
     list of (int, int)
         For each winner, the member that gave it most votes, and the winner.
     """
-    group_of = np.arange(len(index.images))
+    group_of, shares = np.arange(len(index.images)), _shares(index)
     for group in groups:
         group_of[list(group)] = group[0]
 
@@ -82,15 +82,15 @@ def vote_outside(
     return [
         (int(np.bincount(members[chosen == winner]).argmax()), winner)
         for members, chosen in _poll(index, map(ballot, groups), group_of, progress)
-        for winner in _winners(index, chosen, count, least_lead)
+        for winner in _winners(shares, chosen, count, least_lead)
     ]
 
 
 def vote_from_outside(index: Index, scans: Iterable[np.ndarray], count: int, progress: Progress = silent) -> set[int]:
     """For each of some scans outside the index, the `count` images for which most of its (n, 64) descriptors vote."""
     ballots = ((None, Rows.of(descriptors, -1)) for descriptors in scans)
-    polls = _poll(index, ballots, None, progress)
-    return {winner for _, chosen in polls for winner in _winners(index, chosen, count)}
+    polls, shares = _poll(index, ballots, None, progress), _shares(index)
+    return {winner for _, chosen in polls for winner in _winners(shares, chosen, count)}
 
 
 def hits(index: Index, place: int | None = None) -> sparse.csr_array:
@@ -175,10 +175,15 @@ def _chosen(index: Index, votes: np.ndarray) -> np.ndarray:
     return index.census.owners(numbers_of(votes))
 
 
-def _winners(index: Index, chosen: np.ndarray, count: int, least_lead: float = -np.inf) -> list[int]:
+def _shares(index: Index) -> np.ndarray:
+    """Of the votes, what each image would get by chance."""
+    sizes = distinct_descriptors(index)
+    return sizes / max(sizes.sum(), 1)
+
+
+def _winners(shares: np.ndarray, chosen: np.ndarray, count: int, least_lead: float = -np.inf) -> list[int]:
     """Those furthest ahead of chance. By votes alone, a whole-body CT would win every poll."""
     places, votes = np.unique(chosen[chosen >= 0], return_counts=True)
-    sizes = distinct_descriptors(index)
-    by_chance = votes.sum() * sizes[places] / max(sizes.sum(), 1)
+    by_chance = votes.sum() * shares[places]
     leads = (votes - by_chance) / np.sqrt(by_chance + 1)
     return [int(places[n]) for n in np.argsort(-leads, kind="stable")[:count] if leads[n] > least_lead]
